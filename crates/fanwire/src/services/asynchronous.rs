@@ -6,8 +6,8 @@ use std::time::Duration;
 
 use fanwire_services::{Change, Reply, Status};
 
-use super::binding::Membership;
-use super::hub::ServiceCall;
+use super::binding::ObjectHandle;
+use super::call::ServiceCall;
 use super::{LiveObject, Map, Replica, Replies, Request, Responder, Watcher};
 use crate::Node;
 use crate::api::asynchronous::poll_attempt;
@@ -31,10 +31,10 @@ async fn with_room<T>(
     poll_fn(|cx| poll_attempt(driver, &driver.progress, cx, || driver.call(&operation))).await
 }
 
-async fn until_current(membership: &Membership) -> Result<()> {
+async fn until_current(handle: &ObjectHandle) -> Result<()> {
     let is_current =
-        |call: ServiceCall<'_>| membership.check(call, |it| it.status() == Status::Current);
-    on_wakeup(&membership.driver, is_current).await
+        |call: ServiceCall<'_>| handle.check(call, |it| it.status() == Status::Current);
+    on_wakeup(&handle.driver, is_current).await
 }
 
 impl Node {
@@ -96,7 +96,7 @@ impl Map {
     ///
     /// [`Error::Conflict`] on a caller-driven node, and as for [`status`](Self::status).
     pub async fn wait_until_current_async(&self) -> Result<()> {
-        until_current(&self.membership).await
+        until_current(&self.handle).await
     }
 
     /// Sets a key, or with `None` removes it.
@@ -105,7 +105,7 @@ impl Map {
     ///
     /// [`Error::Conflict`] on a caller-driven node, and as for [`set`](Self::set).
     pub async fn write_async(&self, key: &[u8], value: Option<&[u8]>) -> Result<()> {
-        with_room(&self.membership.driver, |call| self.write_map(call, key, value)).await
+        with_room(&self.handle.driver, |call| self.write_map(call, key, value)).await
     }
 }
 
@@ -116,7 +116,7 @@ impl Watcher {
     ///
     /// [`Error::Conflict`] on a caller-driven node, and as for [`recv`](Self::recv).
     pub async fn recv_async(&mut self) -> Result<Change> {
-        on_wakeup(&self.membership.driver, |call| self.take(call)).await
+        on_wakeup(&self.handle.driver, |call| self.take(call)).await
     }
 }
 
@@ -127,7 +127,7 @@ impl<T: LiveObject> Replica<T> {
     ///
     /// [`Error::Conflict`] on a caller-driven node, and as for [`status`](Self::status).
     pub async fn wait_until_current_async(&self) -> Result<()> {
-        until_current(&self.membership).await
+        until_current(&self.handle).await
     }
 
     /// As [`update`](Self::update).
@@ -136,6 +136,6 @@ impl<T: LiveObject> Replica<T> {
     ///
     /// [`Error::Conflict`] on a caller-driven node, and as for [`update`](Self::update).
     pub async fn update_async(&self, update: &[u8]) -> Result<()> {
-        with_room(&self.membership.driver, |call| self.write(call, update)).await
+        with_room(&self.handle.driver, |call| self.write(call, update)).await
     }
 }

@@ -1,4 +1,4 @@
-//! A node's membership of one live object, which maps and other objects have in common.
+//! Binding a live object, and what the handles of maps and of other objects have in common.
 
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
@@ -6,15 +6,15 @@ use std::time::{Duration, SystemTime};
 use fanwire_services::{BindOptions, LocalReplica, ObjectId, ObjectState};
 
 use super::ServiceResource;
+use super::call::{ServiceCall, block_unless};
 use super::errors::{check_name, to_error};
-use super::hub::{ServiceCall, once};
 use crate::Node;
 use crate::error::{Error, Result};
 use crate::runtime::driver::Driver;
 
-const TOMBSTONES: Duration = Duration::from_secs(3600);
+const DEFAULT_TOMBSTONE_LIFETIME: Duration = Duration::from_secs(3600);
 
-/// Since 1970. A clock that is set earlier than that counts for nothing.
+/// The time since 1970, or zero if the clock is set earlier than that.
 pub(super) fn wall_time() -> Duration {
     SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default()
 }
@@ -29,7 +29,10 @@ pub struct Binding {
 impl Binding {
     /// A name is written as a topic is. Maps, other objects and topics each have their own.
     pub fn new(name: impl Into<String>) -> Self {
-        Self { name: name.into(), options: BindOptions { create: true, retention: TOMBSTONES } }
+        Self {
+            name: name.into(),
+            options: BindOptions { create: true, retention: DEFAULT_TOMBSTONE_LIFETIME },
+        }
     }
 
     /// Whether the object begins here if it has no member, as it does by default. Otherwise the
@@ -51,22 +54,23 @@ impl Binding {
     }
 }
 
+/// One `bind` of an object, shared by the clones of a public handle. Dropping it unbinds.
 #[derive(Debug)]
-pub(super) struct Membership {
+pub(super) struct ObjectHandle {
     pub driver: Arc<Driver>,
     pub id: ObjectId,
     pub name: String,
 }
 
-impl Membership {
-    pub fn open(node: &Node, binding: Binding, content: ObjectState) -> Result<Arc<Self>> {
+impl ObjectHandle {
+    pub fn open(node: &Node, binding: Binding, state: ObjectState) -> Result<Arc<Self>> {
         let Binding { name, options } = binding;
         check_name(&name)?;
-        // It may own handles, so it must not be dropped under the lock.
-        let mut content = Some(content);
+        // The state may own handles, so if it goes unused it must not be dropped under the lock.
+        let mut state = Some(state);
         let id = node.driver.call(|ServiceCall { services, node, now }| {
             services
-                .bind((now, wall_time()), node, &name, options, &mut content)
+                .bind((now, wall_time()), node, &name, options, &mut state)
                 .map_err(to_error(&name))
         })?;
         Ok(Arc::new(Self { driver: node.driver.clone(), id, name }))
@@ -79,35 +83,35 @@ impl Membership {
         call.services.replica(self.id).map_err(to_error(&self.name))
     }
 
-    pub fn look<T>(&self, look: impl FnOnce(&LocalReplica) -> Result<T>) -> Result<T> {
-        self.driver.call(|call| look(self.replica(call)?))
+    pub fn with_replica<T>(&self, read: impl FnOnce(&LocalReplica) -> Result<T>) -> Result<T> {
+        self.driver.call(|call| read(self.replica(call)?))
     }
 
     pub fn check(
         &self,
         call: ServiceCall<'_>,
-        is_so: impl Fn(&LocalReplica) -> bool,
+        condition: impl Fn(&LocalReplica) -> bool,
     ) -> Result<()> {
-        once(is_so(self.replica(call)?))
+        block_unless(condition(self.replica(call)?))
     }
 
-    pub fn wait(&self, timeout: Duration, is_so: impl Fn(&LocalReplica) -> bool) -> Result<()> {
-        self.driver.call_on_wakeup(timeout, |call| self.check(call, &is_so))
+    pub fn wait(&self, timeout: Duration, condition: impl Fn(&LocalReplica) -> bool) -> Result<()> {
+        self.driver.call_on_wakeup(timeout, |call| self.check(call, &condition))
     }
 }
 
-impl Drop for Membership {
+impl Drop for ObjectHandle {
     fn drop(&mut self) {
         self.driver.release(ServiceResource::Object(self.id));
     }
 }
 
 /// The methods that a map and any other object have alike.
-macro_rules! membership_methods {
+macro_rules! common_object_methods {
     () => {
         /// The name that it was bound by.
         pub fn name(&self) -> &str {
-            &self.membership.name
+            &self.handle.name
         }
 
         /// How far this copy can be relied on.
@@ -117,7 +121,7 @@ macro_rules! membership_methods {
         /// [`Error::Closed`], [`Error::Left`], or if it was not to be [created](Binding::create),
         /// [`Error::NoMembers`] or [`Error::Discovery`].
         pub fn status(&self) -> Result<Status> {
-            self.membership.look(|replica| Ok(replica.status()))
+            self.handle.with_replica(|replica| Ok(replica.status()))
         }
 
         /// The members that get this one's updates, itself included.
@@ -126,7 +130,7 @@ macro_rules! membership_methods {
         ///
         /// As for [`status`](Self::status).
         pub fn members(&self) -> Result<usize> {
-            self.membership.look(|replica| Ok(replica.members()))
+            self.handle.with_replica(|replica| Ok(replica.members()))
         }
 
         /// Waits until the status is no longer [`Status::Importing`].
@@ -135,7 +139,7 @@ macro_rules! membership_methods {
         ///
         /// [`Error::TimedOut`], and as for [`status`](Self::status).
         pub fn wait_for_import(&self, timeout: Duration) -> Result<()> {
-            self.membership.wait(timeout, |replica| replica.status() != Status::Importing)
+            self.handle.wait(timeout, |replica| replica.status() != Status::Importing)
         }
 
         /// Waits until the status is [`Status::Current`].
@@ -144,7 +148,7 @@ macro_rules! membership_methods {
         ///
         /// [`Error::TimedOut`], and as for [`status`](Self::status).
         pub fn wait_until_current(&self, timeout: Duration) -> Result<()> {
-            self.membership.wait(timeout, |replica| replica.status() == Status::Current)
+            self.handle.wait(timeout, |replica| replica.status() == Status::Current)
         }
 
         /// Waits until there are `count` [`members`](Self::members).
@@ -153,7 +157,7 @@ macro_rules! membership_methods {
         ///
         /// [`Error::TimedOut`], and as for [`status`](Self::status).
         pub fn wait_for_members(&self, count: usize, timeout: Duration) -> Result<()> {
-            self.membership.wait(timeout, |replica| replica.members() >= count)
+            self.handle.wait(timeout, |replica| replica.members() >= count)
         }
 
         /// Wakes `task` once, when the state, the status or the members change. Ask for this
@@ -163,9 +167,9 @@ macro_rules! membership_methods {
         ///
         /// [`Error::Conflict`] on a caller-driven node.
         pub fn wake_on_event(&self, task: &std::task::Waker) -> Result<()> {
-            let driver = &self.membership.driver;
+            let driver = &self.handle.driver;
             driver.wake_later(&driver.service_hub.wakeup, task)
         }
     };
 }
-pub(super) use membership_methods;
+pub(super) use common_object_methods;

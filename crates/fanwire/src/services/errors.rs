@@ -1,4 +1,4 @@
-//! The services' refusals, as the library's errors.
+//! Checks names, and turns the services' errors into the library's.
 
 use fanwire_proto::limits::{MAX_PATTERNS, MAX_TOPICS};
 use fanwire_services::{ReplicaError, ServiceError, check_service_name, check_service_pattern};

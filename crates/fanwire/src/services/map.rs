@@ -6,9 +6,9 @@ use std::time::Duration;
 
 use fanwire_services::{Change, LwwMap, ObjectState, Status, WatchId};
 
-use super::binding::{Membership, membership_methods, wall_time};
+use super::binding::{ObjectHandle, common_object_methods, wall_time};
+use super::call::{ServiceCall, block_unless};
 use super::errors::to_error;
-use super::hub::{ServiceCall, once};
 use super::{Binding, ServiceResource};
 use crate::Node;
 use crate::error::{Error, Result};
@@ -39,7 +39,7 @@ impl Node {
     /// [`Error::Conflict`] if this node has the map with another time for tombstones.
     pub fn map_with(&self, binding: Binding) -> Result<Map> {
         let empty = ObjectState::Map(LwwMap::new(binding.options.retention));
-        Ok(Map { membership: Membership::open(self, binding, empty)? })
+        Ok(Map { handle: ObjectHandle::open(self, binding, empty)? })
     }
 }
 
@@ -51,14 +51,14 @@ impl Node {
 /// seen, whatever the wall clocks say. So members that can reach each other end identical.
 #[derive(Clone, Debug)]
 pub struct Map {
-    pub(super) membership: Arc<Membership>,
+    pub(super) handle: Arc<ObjectHandle>,
 }
 
 impl Map {
-    membership_methods!();
+    common_object_methods!();
 
     fn read<T>(&self, read: impl FnOnce(&LwwMap) -> T) -> Result<T> {
-        self.membership.look(|replica| replica.map().map(read).ok_or(Error::Closed))
+        self.handle.with_replica(|replica| replica.map().map(read).ok_or(Error::Closed))
     }
 
     /// A key's value in this copy.
@@ -123,7 +123,7 @@ impl Map {
         key: &[u8],
         value: Option<&[u8]>,
     ) -> Result<()> {
-        let Membership { id, name, .. } = &*self.membership;
+        let ObjectHandle { id, name, .. } = &*self.handle;
         let times = (call.now, wall_time());
         call.services.write_map(times, call.node, *id, (key, value)).map_err(to_error(name))
     }
@@ -134,7 +134,7 @@ impl Map {
     ///
     /// [`Error::TimedOut`], and as for [`set`](Self::set).
     pub fn write_timeout(&self, key: &[u8], value: Option<&[u8]>, timeout: Duration) -> Result<()> {
-        self.membership.driver.call_with_room(timeout, |call| self.write_map(call, key, value))
+        self.handle.driver.call_with_room(timeout, |call| self.write_map(call, key, value))
     }
 
     /// Sets a key, or with `None` removes it. It never waits.
@@ -143,8 +143,8 @@ impl Map {
     ///
     /// [`Error::WouldBlock`], and as for [`set`](Self::set).
     pub fn try_write(&self, key: &[u8], value: Option<&[u8]>) -> Result<()> {
-        let driver = &self.membership.driver;
-        driver.noting_refusal(driver.try_call(|call| self.write_map(call, key, value)))
+        let driver = &self.handle.driver;
+        driver.record_would_block(driver.try_call(|call| self.write_map(call, key, value)))
     }
 
     /// Follows the map: every entry as a [`Change::Set`], then a [`Change::Status`], and from
@@ -154,12 +154,10 @@ impl Map {
     ///
     /// As for [`status`](Self::status).
     pub fn watch(&self) -> Result<Watcher> {
-        let membership = self.membership.clone();
-        membership.look(|_| Ok(()))?;
-        let id = membership
-            .driver
-            .call(|call| call.services.watch(membership.id).ok_or(Error::Closed))?;
-        Ok(Watcher { membership, id })
+        let handle = self.handle.clone();
+        handle.with_replica(|_| Ok(()))?;
+        let id = handle.driver.call(|call| call.services.watch(handle.id).ok_or(Error::Closed))?;
+        Ok(Watcher { handle, id })
     }
 }
 
@@ -169,13 +167,13 @@ impl Map {
 /// It holds nobody back: once 16 MiB of changes are waiting, it gets a [`Change::Reset`].
 #[derive(Debug)]
 pub struct Watcher {
-    pub(super) membership: Arc<Membership>,
+    pub(super) handle: Arc<ObjectHandle>,
     id: WatchId,
 }
 
 impl Watcher {
     pub(super) fn take(&self, call: ServiceCall<'_>) -> Result<Change> {
-        let Membership { id, name, .. } = &*self.membership;
+        let ObjectHandle { id, name, .. } = &*self.handle;
         call.services.next_change(*id, self.id).map_err(to_error(name))?.ok_or(Error::WouldBlock)
     }
 
@@ -194,7 +192,7 @@ impl Watcher {
     ///
     /// [`Error::TimedOut`], and as for [`Map::status`].
     pub fn recv_timeout(&mut self, timeout: Duration) -> Result<Change> {
-        self.membership.driver.call_on_wakeup(timeout, |call| self.take(call))
+        self.handle.driver.call_on_wakeup(timeout, |call| self.take(call))
     }
 
     /// As [`recv`](Self::recv), but never waits.
@@ -203,7 +201,7 @@ impl Watcher {
     ///
     /// [`Error::WouldBlock`], and as for [`Map::status`].
     pub fn try_recv(&mut self) -> Result<Change> {
-        self.membership.driver.try_call(|call| self.take(call))
+        self.handle.driver.try_call(|call| self.take(call))
     }
 
     /// Waits until there is a change, without taking it.
@@ -212,9 +210,10 @@ impl Watcher {
     ///
     /// [`Error::TimedOut`], and as for [`Map::status`].
     pub fn wait(&self, timeout: Duration) -> Result<()> {
-        let Membership { driver, id, name } = &*self.membership;
+        let ObjectHandle { driver, id, name } = &*self.handle;
         let has_change = |call: ServiceCall<'_>| call.services.has_change(*id, self.id);
-        driver.call_on_wakeup(timeout, |call| once(has_change(call).map_err(to_error(name))?))
+        driver
+            .call_on_wakeup(timeout, |call| block_unless(has_change(call).map_err(to_error(name))?))
     }
 
     /// As [`Replies::wake_on_event`](crate::Replies::wake_on_event).
@@ -223,13 +222,13 @@ impl Watcher {
     ///
     /// [`Error::Conflict`] on a caller-driven node.
     pub fn wake_on_event(&self, task: &Waker) -> Result<()> {
-        let driver = &self.membership.driver;
+        let driver = &self.handle.driver;
         driver.wake_later(&driver.service_hub.wakeup, task)
     }
 }
 
 impl Drop for Watcher {
     fn drop(&mut self) {
-        self.membership.driver.release(ServiceResource::Watch(self.membership.id, self.id));
+        self.handle.driver.release(ServiceResource::Watch(self.handle.id, self.id));
     }
 }

@@ -1,10 +1,14 @@
-//! The handles of requests and live objects. Their logic is in the reactor, which they lock.
+//! The public handles of requests and live objects, with the feature `services`.
+//!
+//! The logic is in `fanwire-services`, which the reactor hosts. A handle locks the reactor for each
+//! call, waits if it must, and turns the result into the library's errors. This folder uses `api`,
+//! `runtime` and `io`.
 
 #[cfg(feature = "tokio")]
 mod asynchronous;
 mod binding;
+mod call;
 mod errors;
-mod hub;
 mod map;
 mod replica;
 mod request;

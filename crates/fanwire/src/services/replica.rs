@@ -10,9 +10,9 @@ use fanwire_proto::NodeId;
 use fanwire_services::{ObjectState, StateMachine, Status};
 
 use super::Binding;
-use super::binding::{Membership, membership_methods};
+use super::binding::{ObjectHandle, common_object_methods};
+use super::call::ServiceCall;
 use super::errors::to_error;
-use super::hub::ServiceCall;
 use crate::Node;
 use crate::error::{Error, Result};
 use crate::runtime::callback::run_callback;
@@ -44,9 +44,9 @@ pub trait LiveObject: Send + 'static {
 }
 
 /// Keeps an object's panics out of the reactor.
-struct Guarded<T>(T);
+struct PanicGuard<T>(T);
 
-impl<T: LiveObject> StateMachine for Guarded<T> {
+impl<T: LiveObject> StateMachine for PanicGuard<T> {
     fn snapshot(&self) -> Result<Vec<u8>, String> {
         Ok(run_callback(|| self.0.snapshot()).ok_or("its `snapshot` panicked")?)
     }
@@ -86,20 +86,20 @@ impl Node {
     /// [`Error::Topic`] for a bad name, [`Error::Limit`] or [`Error::Closed`];
     /// [`Error::Conflict`] if this node has bound the name already.
     pub fn bind_with<T: LiveObject>(&self, binding: Binding, initial: T) -> Result<Replica<T>> {
-        let content = ObjectState::Custom(Box::new(Guarded(initial)));
-        Ok(Replica { membership: Membership::open(self, binding, content)?, state: PhantomData })
+        let state = ObjectState::Custom(Box::new(PanicGuard(initial)));
+        Ok(Replica { handle: ObjectHandle::open(self, binding, state)?, state: PhantomData })
     }
 }
 
 /// This node's copy of a [`LiveObject`]. From [`Node::bind`]. The object lives while it has a
 /// member, and this node is one until its last handle is dropped.
 pub struct Replica<T> {
-    pub(super) membership: Arc<Membership>,
+    pub(super) handle: Arc<ObjectHandle>,
     state: PhantomData<fn() -> T>,
 }
 
 impl<T: LiveObject> Replica<T> {
-    membership_methods!();
+    common_object_methods!();
 
     /// Shows `read` the state. The node stands still meanwhile, and cannot be called.
     ///
@@ -107,9 +107,9 @@ impl<T: LiveObject> Replica<T> {
     ///
     /// As for [`status`](Self::status).
     pub fn read<R>(&self, read: impl FnOnce(&T) -> R) -> Result<R> {
-        let outcome = self.membership.look(|replica| {
+        let outcome = self.handle.with_replica(|replica| {
             let object = replica.object().and_then(|object| (object as &dyn Any).downcast_ref());
-            let Guarded(state) = object.ok_or(Error::Closed)?;
+            let PanicGuard(state) = object.ok_or(Error::Closed)?;
             let read = || std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| read(state)));
             run_callback(read).ok_or(Error::Closed)
         })?;
@@ -117,7 +117,7 @@ impl<T: LiveObject> Replica<T> {
     }
 
     pub(super) fn write(&self, call: ServiceCall<'_>, update: &[u8]) -> Result<()> {
-        let Membership { id, name, .. } = &*self.membership;
+        let ObjectHandle { id, name, .. } = &*self.handle;
         call.services.update(call.now, call.node, *id, update).map_err(to_error(name))
     }
 
@@ -136,7 +136,7 @@ impl<T: LiveObject> Replica<T> {
     ///
     /// [`Error::TimedOut`], and as for [`update`](Self::update).
     pub fn update_timeout(&self, update: &[u8], timeout: Duration) -> Result<()> {
-        self.membership.driver.call_with_room(timeout, |call| self.write(call, update))
+        self.handle.driver.call_with_room(timeout, |call| self.write(call, update))
     }
 
     /// As [`update`](Self::update), but never waits.
@@ -145,8 +145,8 @@ impl<T: LiveObject> Replica<T> {
     ///
     /// [`Error::WouldBlock`], and as for [`update`](Self::update).
     pub fn try_update(&self, update: &[u8]) -> Result<()> {
-        let driver = &self.membership.driver;
-        driver.noting_refusal(driver.try_call(|call| self.write(call, update)))
+        let driver = &self.handle.driver;
+        driver.record_would_block(driver.try_call(|call| self.write(call, update)))
     }
 
     /// A number that grows whenever this copy's state or status changes.
@@ -155,7 +155,7 @@ impl<T: LiveObject> Replica<T> {
     ///
     /// As for [`status`](Self::status).
     pub fn version(&self) -> Result<u64> {
-        self.membership.look(|replica| Ok(replica.version()))
+        self.handle.with_replica(|replica| Ok(replica.version()))
     }
 
     /// Waits until the [`version`](Self::version) is beyond `seen`, and returns it.
@@ -164,7 +164,7 @@ impl<T: LiveObject> Replica<T> {
     ///
     /// [`Error::TimedOut`], and as for [`status`](Self::status).
     pub fn wait_for_change(&self, seen: u64, timeout: Duration) -> Result<u64> {
-        self.membership.wait(timeout, |replica| replica.version() > seen)?;
+        self.handle.wait(timeout, |replica| replica.version() > seen)?;
         self.version()
     }
 
@@ -175,18 +175,18 @@ impl<T: LiveObject> Replica<T> {
     ///
     /// As for [`status`](Self::status).
     pub fn discarded(&self) -> Result<u64> {
-        self.membership.look(|replica| Ok(replica.discarded()))
+        self.handle.with_replica(|replica| Ok(replica.discarded()))
     }
 }
 
 impl<T> Clone for Replica<T> {
     fn clone(&self) -> Self {
-        Self { membership: self.membership.clone(), state: PhantomData }
+        Self { handle: self.handle.clone(), state: PhantomData }
     }
 }
 
 impl<T> fmt::Debug for Replica<T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Replica").field("name", &self.membership.name).finish_non_exhaustive()
+        f.debug_struct("Replica").field("name", &self.handle.name).finish_non_exhaustive()
     }
 }

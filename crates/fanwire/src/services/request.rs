@@ -7,8 +7,8 @@ use std::time::{Duration, Instant};
 use fanwire_services::{Reply, ReplyPoll, RequestId, RequestOutcome};
 
 use super::ServiceResource;
+use super::call::{ServiceCall, block_unless};
 use super::errors::{check_name, to_error};
-use super::hub::{ServiceCall, once};
 use crate::Node;
 use crate::error::{Error, Result};
 use crate::runtime::driver::Driver;
@@ -44,7 +44,7 @@ impl Node {
     pub fn ask(&self, topic: &str, data: &[u8], timeout: Duration) -> Result<Replies> {
         check_name(topic)?;
         let asked = self.driver.try_call(|call| start(call, topic, data, timeout));
-        self.driver.noting_refusal(asked).map(|id| Replies::new(self, id, topic))
+        self.driver.record_would_block(asked).map(|id| Replies::new(self, id, topic))
     }
 
     /// Waits until the next request on a topic is sure to reach `count` responders.
@@ -56,8 +56,9 @@ impl Node {
         check_name(topic)?;
         let find = |call: ServiceCall<'_>| call.services.request_topic(call.now, call.node, topic);
         let id = self.driver.call(|call| find(call).map_err(to_error(topic)))?;
-        self.driver
-            .call_with_room(timeout, |call| once(call.node.publications().subscribers(id) >= count))
+        self.driver.call_with_room(timeout, |call| {
+            block_unless(call.node.publications().subscribers(id) >= count)
+        })
     }
 }
 
@@ -129,7 +130,8 @@ impl Replies {
     ///
     /// [`Error::TimedOut`], after which the request goes on, or [`Error::Closed`].
     pub fn wait(&self, timeout: Duration) -> Result<()> {
-        self.driver.call_on_wakeup(timeout, |call| once(call.services.has_progress(self.id)))
+        self.driver
+            .call_on_wakeup(timeout, |call| block_unless(call.services.has_progress(self.id)))
     }
 
     /// As [`Subscriber::wake_on_event`](crate::Subscriber::wake_on_event). Other requests and

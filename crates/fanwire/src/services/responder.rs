@@ -10,8 +10,8 @@ use fanwire_services::IncomingRequest;
 use fanwire_sys::suspended_ns;
 
 use super::ServiceResource;
+use super::call::{ServiceCall, block_unless};
 use super::errors::{check_responder, to_error};
-use super::hub::{ServiceCall, once};
 use crate::Node;
 use crate::error::{Error, Result};
 use crate::io::clock::now;
@@ -87,7 +87,7 @@ impl Responder {
     pub fn wait(&self, timeout: Duration) -> Result<()> {
         self.driver.call_on_wakeup(timeout, |call| {
             call.services.check_suspend(suspended_ns);
-            once(call.services.has_request(call.now, self.id))
+            block_unless(call.services.has_request(call.now, self.id))
         })
     }
 
@@ -177,7 +177,7 @@ impl Request {
     ///
     /// [`Error::WouldBlock`], and as for [`reply`](Self::reply).
     pub fn try_reply(&self, data: &[u8]) -> Result<()> {
-        self.driver.noting_refusal(self.driver.try_call(|call| self.answer(call, data)))
+        self.driver.record_would_block(self.driver.try_call(|call| self.answer(call, data)))
     }
 }
 

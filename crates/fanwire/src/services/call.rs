@@ -1,4 +1,4 @@
-//! How a handle calls the services, waits for them, and gives back what it holds.
+//! How a handle calls the services, waits for them, and releases its resource.
 
 use std::sync::atomic::Ordering;
 use std::time::Duration;
@@ -20,7 +20,7 @@ pub(super) struct ServiceCall<'a> {
 }
 
 impl Driver {
-    /// Makes a call, and has the node act on it.
+    /// Makes one call under the reactor's lock, and has the reactor do the work that results.
     pub(super) fn call<T>(
         &self,
         operation: impl FnOnce(ServiceCall<'_>) -> Result<T>,
@@ -33,16 +33,16 @@ impl Driver {
         }
         match operation(ServiceCall { services, node, now }) {
             Err(Error::WouldBlock) if is_stopped => Err(Error::Closed),
-            // A turn here could bring what the caller waits for, just before it sleeps.
+            // A duty cycle here could bring what the caller waits for, which it would then sleep through.
             Err(Error::WouldBlock) if self.threaded.is_none() => Err(Error::WouldBlock),
             result => {
-                self.follow_up(&mut reactor, now);
+                self.schedule_work(&mut reactor, now);
                 result
             }
         }
     }
 
-    fn follow_up(&self, reactor: &mut Reactor, now: Time) {
+    fn schedule_work(&self, reactor: &mut Reactor, now: Time) {
         match &self.threaded {
             Some(_) if reactor.services().0.is_idle(now) => {}
             Some(threaded) => self.wake_reactor(threaded),
@@ -50,7 +50,7 @@ impl Driver {
         }
     }
 
-    /// For a call that never waits: a caller-driven node gets a turn before it is given up.
+    /// For a call that never waits: a caller-driven node gets one duty cycle before the call fails.
     pub(super) fn try_call<T>(
         &self,
         mut operation: impl FnMut(ServiceCall<'_>) -> Result<T>,
@@ -64,7 +64,7 @@ impl Driver {
         }
     }
 
-    /// Repeats a call that is held back by the node itself.
+    /// Repeats a call that waits for the node's back-pressure to ease.
     pub(super) fn call_with_room<T>(
         &self,
         timeout: Duration,
@@ -73,7 +73,7 @@ impl Driver {
         self.wait_for(&self.progress, timeout, || self.call(&mut operation))
     }
 
-    /// Repeats a call whenever the services have news.
+    /// Repeats a call whenever something happens in the services.
     pub(super) fn call_on_wakeup<T>(
         &self,
         timeout: Duration,
@@ -82,9 +82,9 @@ impl Driver {
         self.check_process()?;
         let mut seen = None;
         self.wait_for(&self.service_hub.wakeup, timeout, || {
-            let edition = Some(self.service_hub.generation());
-            let is_old = std::mem::replace(&mut seen, edition) == edition;
-            if is_old && self.threaded.is_some() && !self.is_stopped() {
+            let generation = Some(self.service_hub.generation());
+            let is_unchanged = std::mem::replace(&mut seen, generation) == generation;
+            if is_unchanged && self.threaded.is_some() && !self.is_stopped() {
                 return Err(Error::WouldBlock);
             }
             self.call(&mut operation)
@@ -92,21 +92,22 @@ impl Driver {
     }
 
     /// Notes that a call was refused, so that an application's event loop soon comes back.
-    pub(super) fn noting_refusal<T>(&self, result: Result<T>) -> Result<T> {
+    pub(super) fn record_would_block<T>(&self, result: Result<T>) -> Result<T> {
         if matches!(result, Err(Error::WouldBlock)) {
             self.refused.store(true, Ordering::Relaxed);
         }
         result
     }
 
+    /// An object's state may own handles, so it is dropped only after the reactor is unlocked.
     pub(super) fn release(&self, resource: ServiceResource) {
         match self.lock() {
             Ok(mut reactor) => {
                 let (host, node) = reactor.services();
-                let content = host.release(resource, node);
-                self.follow_up(&mut reactor, now());
+                let state = host.release(resource, node);
+                self.schedule_work(&mut reactor, now());
                 drop(reactor);
-                drop(content);
+                drop(state);
             }
             Err(Error::Forked) => {}
             Err(_) => self.service_hub.defer(resource),
@@ -114,6 +115,6 @@ impl Driver {
     }
 }
 
-pub(super) fn once(is_so: bool) -> Result<()> {
-    if is_so { Ok(()) } else { Err(Error::WouldBlock) }
+pub(super) fn block_unless(condition: bool) -> Result<()> {
+    if condition { Ok(()) } else { Err(Error::WouldBlock) }
 }
