@@ -1,6 +1,7 @@
 //! Pins the messages of requests and live objects. The bytes were written from
 //! `docs/internals/wire-format.md`, field by field.
 
+use std::num::NonZeroU64;
 use std::time::Duration;
 
 use fanwire_proto::NodeId;
@@ -35,14 +36,23 @@ fn digest() -> ReplicaDigest {
     }
 }
 
-fn direct_messages() -> [(DirectMessage<'static>, Vec<u8>); 10] {
-    let request =
-        SyncRequest { topic: "a.b", serial: 9, scope: SyncScope::LogOrSnapshot, digest: digest() };
+fn direct_messages() -> [(DirectMessage<'static>, Vec<u8>); 11] {
+    let request = SyncRequest {
+        topic: "a.b",
+        serial: 9,
+        scope: SyncScope::LogOrSnapshot,
+        digest: digest(),
+        wants_versions: false,
+    };
     let fields = format!("03 612e62 0900000000000000 02 {DIGEST}");
     let response = SyncResponse::to(&request, digest(), SyncMode::Snapshot, b"hi");
     [
         (DirectMessage::Reply { id: 300, data: b"hi" }, hex("01 ac02 6869")),
         (DirectMessage::Decline { id: 300 }, hex("02 ac02")),
+        (
+            DirectMessage::SyncRequest(SyncRequest { wants_versions: true, ..request.clone() }),
+            hex(&format!("03 {fields} 01")),
+        ),
         (DirectMessage::SyncRequest(request), hex(&format!("03 {fields}"))),
         (DirectMessage::SyncResponse(response), hex(&format!("04 {fields} 02 6869"))),
         (DirectMessage::RequestQuery { id: 300 }, hex("05 ac02")),
@@ -93,12 +103,14 @@ fn logs_and_maps_have_their_bytes() {
     assert_eq!(written(|out| logged.write(out)), bytes);
     assert_eq!(LoggedUpdate::read(&mut &bytes[..]), Ok(logged));
 
-    for (value, time_to_live, bytes) in [
-        (Some(&b"hi"[..]), Duration::ZERO, hex("ab00000000000000 04 00 01 6b 02 6869")),
-        (None, Duration::from_micros(300), hex("ab00000000000000 04 01 01 6b ac02")),
+    let version = NonZeroU64::new(300).map(|seq| EntryVersion { epoch: 3, seq });
+    for (value, time_to_live, version, bytes) in [
+        (Some(&b"hi"[..]), Duration::ZERO, None, hex("ab00000000000000 04 00 01 6b 02 6869")),
+        (Some(b"hi"), Duration::ZERO, version, hex("ab00000000000000 04 02 01 6b 02 6869 03 ac02")),
+        (None, Duration::from_micros(300), None, hex("ab00000000000000 04 01 01 6b ac02")),
     ] {
         let update = MapUpdate { clock: 4, key: b"k", value };
-        let entry = SnapshotEntry { writer: writer().node, update, time_to_live };
+        let entry = SnapshotEntry { writer: writer().node, update, time_to_live, version };
         assert_eq!(written(|out| entry.write(out)), bytes);
         assert_eq!(SnapshotEntry::read(&mut &bytes[..]), Ok(entry));
     }
@@ -107,7 +119,7 @@ fn logs_and_maps_have_their_bytes() {
 proptest! {
     #[test]
     fn a_damaged_message_is_refused_or_reads_as_what_it_writes(
-        which in 0..10usize, at: usize, byte: u8, truncated in 0..8usize,
+        which in 0..11usize, at: usize, byte: u8, truncated in 0..8usize,
     ) {
         let mut bytes = direct_messages()[which].1.clone();
         let at = at % bytes.len();

@@ -7,5 +7,6 @@ mod clock;
 mod lww;
 mod watch;
 
+pub(crate) use self::lww::CausalContext;
 pub use self::lww::LwwMap;
 pub use self::watch::{Change, WatchId};

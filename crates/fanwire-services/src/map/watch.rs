@@ -32,7 +32,8 @@ pub enum Change {
     Removed {
         /// The key.
         key: Vec<u8>,
-        /// The node that removed it.
+        /// The node that removed it or, if the removal is so old that its
+        /// tombstone is gone, the member whose snapshot lacked the key.
         writer: NodeId,
     },
     /// The map's status has changed, or all of its entries have now been listed.

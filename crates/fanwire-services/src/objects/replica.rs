@@ -349,7 +349,7 @@ impl LocalReplica {
                 }
             }
             SyncMode::Snapshot if self.needs_body(response) => {
-                let restored = self.restore(now, response);
+                let restored = self.restore(now, source, response);
                 self.fail_on(restored);
             }
             // A second member has responded to the import, and may have more than the first.
@@ -380,10 +380,15 @@ impl LocalReplica {
                 && self.store.accepts_snapshot(&response.digest))
     }
 
-    fn restore(&mut self, now: Time, response: &SyncResponse<'_>) -> Result<(), ReplicaError> {
+    fn restore(
+        &mut self,
+        now: Time,
+        source: NodeId,
+        response: &SyncResponse<'_>,
+    ) -> Result<(), ReplicaError> {
         // After a snapshot with nothing new, syncing again would only fetch it again, and the
         // reports would keep its sender from comparing fingerprints.
-        if !self.store.restore(now, &response.digest, response.body, !self.is_live())? {
+        if !self.store.restore(now, source, &response.digest, response.body, !self.is_live())? {
             return Ok(());
         }
         if let ReplicaPhase::Importing(search) =
@@ -481,7 +486,8 @@ impl LocalReplica {
             self.sync.next_request(cx, &mut self.members, is_importing)
         {
             let digest = self.digest(now, self.store.journal.versions());
-            let request = SyncRequest { topic: &self.binding.topic_name, serial, scope, digest };
+            let (topic, wants_versions) = (&self.binding.topic_name, self.map().is_some());
+            let request = SyncRequest { topic, serial, scope, digest, wants_versions };
             cx.direct.send(to, &DirectMessage::SyncRequest(request));
         }
         self.update_visible(cx);

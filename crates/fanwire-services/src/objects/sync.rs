@@ -147,6 +147,9 @@ fn encode_body(
         // The requester may be about to get the updates from their writers.
         SyncScope::Log if !has_diverged => Some((SyncMode::Updates, Vec::new())),
         _ if !has_room => None,
-        _ => store.state.snapshot(now)?.map(|body| (SyncMode::Snapshot, body)),
+        _ => store
+            .state
+            .snapshot(now, request.wants_versions)?
+            .map(|body| (SyncMode::Snapshot, body)),
     })
 }

@@ -9,7 +9,7 @@ mod request;
 use fanwire_proto::wire::field::{Field, Malformed, Varint, read_varint, take};
 
 pub use self::direct::DirectMessage;
-pub use self::map::{LAST_TICK, MapUpdate, SnapshotEntry};
+pub use self::map::{EntryVersion, LAST_TICK, MapUpdate, SnapshotEntry};
 pub use self::replica::{
     Fingerprint, Health, LoggedUpdate, ReplicaDigest, ReplicaMessage, SyncMode, SyncRequest,
     SyncResponse, SyncScope, VersionEntry, WriterId,

@@ -1,5 +1,7 @@
 //! What the members of a live object tell each other.
 
+use std::collections::BTreeMap;
+
 use fanwire_proto::NodeId;
 use fanwire_proto::wire::field::{
     COUNT_LIMIT, Field, Flags, Malformed, Varint, put, read, read_varint,
@@ -36,6 +38,13 @@ pub struct VersionEntry {
     pub count: u64,
     /// The writer has been quiet for so long that other members may have forgotten it.
     pub dormant: bool,
+}
+
+impl VersionEntry {
+    /// Each writer's count, for look-up.
+    pub(crate) fn counts(versions: &[Self]) -> BTreeMap<WriterId, u64> {
+        versions.iter().map(|entry| (entry.writer, entry.count)).collect()
+    }
 }
 
 impl Field<'_> for VersionEntry {
@@ -212,16 +221,24 @@ pub struct SyncRequest<'a> {
     pub serial: u64,
     pub scope: SyncScope,
     pub digest: ReplicaDigest,
+    /// The sender can read the versions of a map's entries. The flag is a trailing field, which is
+    /// left out when it is false.
+    pub wants_versions: bool,
 }
 
 impl<'a> Field<'a> for SyncRequest<'a> {
     fn read(input: &mut &'a [u8]) -> Result<Self, Malformed> {
         let (topic, serial) = (read_topic(input)?, read(input)?);
-        Ok(Self { topic, serial, scope: read(input)?, digest: read(input)? })
+        let (scope, digest) = (read(input)?, read(input)?);
+        let wants_versions = matches!(read(input), Ok(Flags([true])));
+        Ok(Self { topic, serial, scope, digest, wants_versions })
     }
 
     fn write(&self, out: &mut Vec<u8>) {
         put!(out; self.topic, self.serial, self.scope, self.digest);
+        if self.wants_versions {
+            Flags([true]).write(out);
+        }
     }
 }
 

@@ -159,8 +159,7 @@ impl Journal {
     /// What this member has and a member with the versions `other` lacks. A dormant writer that
     /// the other member does not list is taken to have been forgotten there.
     pub fn diff(&self, other: &[VersionEntry]) -> VersionDiff {
-        let counts: BTreeMap<_, _> =
-            other.iter().map(|entry| (entry.writer, entry.count)).collect();
+        let counts = VersionEntry::counts(other);
         let lacking = self.versions().into_iter().filter_map(|own| {
             let count = counts.get(&own.writer).copied().or((!own.dormant).then_some(0))?;
             (count < own.count).then_some((own.writer, count))

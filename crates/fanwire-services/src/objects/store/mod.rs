@@ -7,15 +7,15 @@ mod early;
 mod journal;
 mod state;
 
-use fanwire_proto::{Budget, Time};
+use fanwire_proto::{Budget, NodeId, Time};
 
 use self::early::EarlyUpdates;
 pub(super) use self::journal::Journal;
 pub use self::state::{ObjectState, StateMachine};
 use crate::base::error::{ReplicaError, try_box};
 use crate::base::hash::{hash, mix};
-use crate::map::LwwMap;
-use crate::wire::{Fingerprint, LoggedUpdate, ReplicaDigest, WriterId};
+use crate::map::{CausalContext, LwwMap};
+use crate::wire::{Fingerprint, LoggedUpdate, ReplicaDigest, VersionEntry, WriterId};
 
 /// The memory that a node's replicas may use.
 #[derive(Debug)]
@@ -119,7 +119,7 @@ impl ReplicaStore {
     ) -> Result<(), ReplicaError> {
         let seq = self.next_seq(writer);
         match &mut self.state {
-            ObjectState::Map(map) => map.apply(now, writer.node, &data)?,
+            ObjectState::Map(map) => map.apply(now, writer, seq, &data)?,
             ObjectState::Custom(object) => {
                 object.apply(writer.node, &data).map_err(ReplicaError::Broken)?;
             }
@@ -153,7 +153,7 @@ impl ReplicaStore {
     pub fn create(&mut self, now: Time) -> Result<(), ReplicaError> {
         // Members that create an object at the same time may begin with different states, and must
         // then have different fingerprints.
-        self.applied.checksum = hash(0, &self.state.snapshot(now)?.unwrap_or_default());
+        self.applied.checksum = hash(0, &self.state.snapshot(now, false)?.unwrap_or_default());
         self.resume_from_new_state(now)
     }
 
@@ -171,11 +171,12 @@ impl ReplicaStore {
         }
     }
 
-    /// Takes the snapshot of a member whose digest is `other`. Returns false if it brought nothing
+    /// Takes the snapshot of `sender`, whose digest is `other`. Returns false if it brought nothing
     /// new, which is never said of an import.
     pub fn restore(
         &mut self,
         now: Time,
+        sender: NodeId,
         other: &ReplicaDigest,
         snapshot: &[u8],
         is_import: bool,
@@ -184,7 +185,13 @@ impl ReplicaStore {
         match &mut self.state {
             ObjectState::Map(map) => {
                 let before = map.checksum();
-                map.merge(now, snapshot)?;
+                let sender_counts = VersionEntry::counts(&other.versions);
+                let context = CausalContext {
+                    sender,
+                    local_count: &|writer| self.journal.count(writer),
+                    sender_count: &|writer| sender_counts.get(&writer).copied().unwrap_or(0),
+                };
+                map.merge(now, snapshot, &context)?;
                 if !is_import && !is_behind && map.checksum() == before {
                     return Ok(false);
                 }

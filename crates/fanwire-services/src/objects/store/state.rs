@@ -57,9 +57,13 @@ impl ObjectState {
     }
 
     /// Returns `None` if there is no memory for a map's snapshot at present.
-    pub(crate) fn snapshot(&self, now: Time) -> Result<Option<Vec<u8>>, ReplicaError> {
+    pub(crate) fn snapshot(
+        &self,
+        now: Time,
+        with_versions: bool,
+    ) -> Result<Option<Vec<u8>>, ReplicaError> {
         match self {
-            Self::Map(map) => Ok(map.snapshot(now)),
+            Self::Map(map) => Ok(map.snapshot(now, with_versions)),
             Self::Custom(object) => object.snapshot().map(Some).map_err(ReplicaError::Broken),
         }
     }
