@@ -41,8 +41,10 @@ pub use process::queues::Consumer;
 pub use process::unchecked::{Received, UncheckedNetwork};
 pub use scenario::RandomScenario;
 pub use scenario::campaign::{CampaignResult, Failure, run_seeds};
-pub use services::{Answers, RequestKey, WALL_ORIGIN};
-pub use sim::{Faults, Sabotage, Sim};
+pub use services::{
+    LogEvent, MapEvent, RequestKey, RequestResults, ServiceTamperers, Tamperer, WALL_ORIGIN,
+};
+pub use sim::{Faults, Sabotage, ServiceApp, Sim};
 
 use std::time::Duration;
 

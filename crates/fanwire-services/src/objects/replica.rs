@@ -78,21 +78,6 @@ impl LocalReplica {
         self.visible.status
     }
 
-    /// It lost updates of a member that then went, and has not found them elsewhere.
-    pub fn has_lost_messages(&self) -> bool {
-        self.members.has_lost_messages()
-    }
-
-    /// Its state began on a node that could not look for members, and nobody has looked since.
-    pub fn is_provisional(&self) -> bool {
-        self.provisional.is_some()
-    }
-
-    /// The number, on the object's topic, of the latest of a node's updates that it has.
-    pub fn last_message(&self, node: NodeId) -> u64 {
-        self.store.journal.last_message(node)
-    }
-
     /// How many members get this member's updates, itself included.
     pub fn members(&self) -> usize {
         self.visible.other_members + 1

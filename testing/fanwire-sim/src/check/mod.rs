@@ -106,6 +106,7 @@ impl Checkers {
 
     /// The hop is in its socket, or has been read from its link.
     pub fn on_arrival(&mut self, hop: &Hop) {
+        self.service_oracle.has_heard.insert((hop.to, hop.datagram.from));
         self.overflow.iter_mut().for_each(|overflow| overflow.on_queued(hop));
         self.loss_accounting.arrived(hop, &self.oracle);
         self.silence.on_arrival(hop, &self.oracle);

@@ -49,10 +49,6 @@ pub(crate) struct NodeRecord {
     pub end_reason: EndReason,
     /// When it left live objects, each of which began a linger of its own.
     pub unbound_at: Vec<Time>,
-    /// The updates of the object that it held then.
-    pub unbound_with: Vec<u64>,
-    /// The same for the map's keys and values.
-    pub unbound_with_entries: Vec<(u64, u64)>,
     pub crashed: bool,
     /// Once it has stopped: the subscribers that it reported unconfirmed.
     pub unconfirmed: Option<Vec<NodeId>>,
@@ -148,8 +144,6 @@ impl Oracle {
             closing_since: None,
             end_reason: EndReason::Closed,
             unbound_at: Vec::new(),
-            unbound_with: Vec::new(),
-            unbound_with_entries: Vec::new(),
             crashed: false,
             unconfirmed: None,
             gave_up_on: BTreeSet::new(),

@@ -1,33 +1,37 @@
-//! A live object that lists its updates. It gets each once, and each writer's in order. That a
-//! writer's own updates stay is checked too. Only a state that was given up excuses a gap.
+//! A member of a live object that only collects its updates. It checks that:
+//!
+//! - Each update is applied once, and after its writer's previous update. The only exception is a
+//!   writer's first update after some of its own were discarded.
+//! - A snapshot takes away no more updates than the member reports as discarded.
 
-use std::any::Any;
 use std::collections::{BTreeSet, VecDeque};
-use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::mpsc::{Receiver, Sender, channel};
 
 use fanwire_proto::NodeId;
-use fanwire_services::{ObjectId, ObjectState, ServiceError, Services, StateMachine};
+use fanwire_services::{BindOptions, ObjectId, ObjectState, ServiceError, StateMachine, Status};
 
-use super::{Act, LASTING, number_of, numbered};
+use super::context::AppContext;
+use super::membership::{LONG_RETENTION, MembershipKey, ObjectKind};
+use super::payload::{number_of, numbered};
+use super::tamper::Tamperer;
 
-/// What happens inside the objects of a run.
-#[derive(Debug, Default)]
-pub(crate) struct Tallies {
-    authors: AtomicU64,
-    restores: AtomicU64,
-    gaps: AtomicU64,
-    discarded: AtomicU64,
+/// What has happened to a member's replica. An update is given by its number.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum LogEvent {
+    Applied(u64),
+    /// A snapshot with these updates has replaced the state.
+    Restored(BTreeSet<u64>),
+    Status(Status),
 }
 
-pub(crate) type Shared = Arc<Tallies>;
-
-/// An update's number has its author above this bit, and below it counts from 1.
-const AUTHOR: u32 = 32;
+/// The upper half of an update's number is its membership. The lower half counts from 1.
+fn update_number(writer: MembershipKey, seq: u64) -> u64 {
+    (writer as u64) << 32 | seq
+}
 
 struct AppendLog {
     updates: BTreeSet<u64>,
-    tallies: Shared,
+    events: Sender<LogEvent>,
 }
 
 impl StateMachine for AppendLog {
@@ -37,76 +41,124 @@ impl StateMachine for AppendLog {
 
     fn restore(&mut self, snapshot: &[u8]) -> Result<(), String> {
         self.updates = snapshot.as_chunks().0.iter().copied().map(u64::from_le_bytes).collect();
-        self.tallies.restores.fetch_add(1, Relaxed);
+        // Nobody receives the events of a node that is closing.
+        let _ = self.events.send(LogEvent::Restored(self.updates.clone()));
         Ok(())
     }
 
     fn apply(&mut self, _writer: NodeId, update: &[u8]) -> Result<(), String> {
-        let number = number_of(update);
-        assert!(self.updates.insert(number), "update {number:x} was applied twice");
-        let follows = number as u32 == 1 || self.updates.contains(&(number - 1));
-        self.tallies.gaps.fetch_add(u64::from(!follows), Relaxed);
+        self.updates.insert(number_of(update));
+        let _ = self.events.send(LogEvent::Applied(number_of(update)));
         Ok(())
     }
+}
+
+#[derive(Debug, Default)]
+pub(crate) struct LogHistory {
+    /// Each update that its writer made next after discarding some of its own.
+    after_discard: BTreeSet<u64>,
 }
 
 #[derive(Debug)]
 pub(crate) struct AppendLogMember {
     pub id: ObjectId,
-    /// The number of its last update.
-    last: u64,
-    discarded: u64,
-    /// The lengths of the updates that the node has not taken yet.
+    pub key: MembershipKey,
+    events: Receiver<LogEvent>,
+    pub copy: BTreeSet<u64>,
+    pub status: Status,
+    /// The lengths of the updates that the services have not taken yet.
     pub waiting: VecDeque<usize>,
+    /// The replica's count of discarded updates, as last read.
+    discarded: u64,
 }
 
 impl AppendLogMember {
-    pub fn join(act: &mut Act<'_>) -> Self {
-        let tallies = act.service_oracle.append_log.clone();
-        let last = tallies.authors.fetch_add(1, Relaxed) << AUTHOR;
-        let content = &mut Some(ObjectState::Custom(Box::new(AppendLog {
-            updates: BTreeSet::new(),
-            tallies,
-        })));
-        let id = act.services.bind((act.now, act.wall), act.node, "d", LASTING, content);
+    pub fn join(cx: &mut AppContext<'_>) -> Self {
+        let (sender, events) = channel();
+        let log = AppendLog { updates: BTreeSet::new(), events: sender };
+        let state = &mut Some(ObjectState::Custom(Box::new(log)));
+        let options = BindOptions { create: true, retention: LONG_RETENTION };
+        let id = cx.services.bind(cx.clocks(), cx.node, "d", options, state);
         Self {
             id: id.expect("an object was refused"),
-            last,
-            discarded: 0,
+            key: cx.add_membership(ObjectKind::AppendLog, LONG_RETENTION),
+            events,
+            copy: BTreeSet::new(),
+            status: Status::Importing,
             waiting: VecDeque::new(),
+            discarded: 0,
         }
     }
 
-    pub fn updates<'a>(&self, services: &'a Services) -> &'a BTreeSet<u64> {
-        let object = services.replica(self.id).expect("an object failed").object();
-        let append_log = object.and_then(|object| (object as &dyn Any).downcast_ref::<AppendLog>());
-        &append_log.expect("an object changed its type").updates
+    pub fn has_updates(&self, writer: MembershipKey, count: u64) -> bool {
+        (1..=count).all(|seq| self.copy.contains(&update_number(writer, seq)))
     }
 
-    pub fn play(&mut self, act: &mut Act<'_>) {
-        let tallies = &act.service_oracle.append_log;
-        let discarded = act.services.replica(self.id).expect("an object failed").discarded();
-        let undone = discarded - std::mem::replace(&mut self.discarded, discarded);
-        act.totals.add("objects: updates discarded", undone);
-        act.totals.add("objects: snapshots restored", tallies.restores.swap(0, Relaxed));
-        if tallies.discarded.fetch_add(undone, Relaxed) + undone == 0 {
-            assert_eq!(
-                tallies.gaps.load(Relaxed),
-                0,
-                "a writer's updates were applied out of order"
-            );
-            let has_own = self.last as u32 == 0 || self.updates(act.services).contains(&self.last);
-            assert!(has_own, "update {:x} was undone, and its member did not say so", self.last);
-        }
+    fn next_number(&self, cx: &AppContext<'_>) -> u64 {
+        update_number(self.key, cx.memberships[self.key].updates + 1)
+    }
+
+    pub fn run(
+        &mut self,
+        cx: &mut AppContext<'_>,
+        history: &mut LogHistory,
+        tamperer: &mut Tamperer<LogEvent>,
+    ) {
+        self.take_events(cx, history, tamperer);
         while let Some(&len) = self.waiting.front() {
-            match act.services.update(act.now, act.node, self.id, &numbered(self.last + 1, len)) {
+            let number = self.next_number(cx);
+            match cx.services.update(cx.now, cx.node, self.id, &numbered(number, len)) {
                 Err(ServiceError::Busy) => return,
                 written => written.expect("an update was refused"),
             }
-            *act.service_oracle.updates[1].entry(act.node.id()).or_default() += 1;
-            act.totals.count("objects: updates");
-            self.last += 1;
             self.waiting.pop_front();
+            cx.memberships[self.key].updates += 1;
+            cx.totals.count("objects: updates");
+            self.take_events(cx, history, tamperer);
+            assert!(self.copy.contains(&number), "update {number:x} did not take effect");
+        }
+    }
+
+    fn take_events(
+        &mut self,
+        cx: &mut AppContext<'_>,
+        history: &mut LogHistory,
+        tamperer: &mut Tamperer<LogEvent>,
+    ) {
+        let replica = cx.services.replica(self.id).expect("an object failed");
+        let reported =
+            replica.discarded() - std::mem::replace(&mut self.discarded, replica.discarded());
+        let status = (replica.status() != self.status).then(|| LogEvent::Status(replica.status()));
+        let mut taken_away = BTreeSet::new();
+        for event in self.events.try_iter().chain(status).flat_map(|event| tamperer.apply(event)) {
+            match event {
+                LogEvent::Applied(number) => {
+                    assert!(self.copy.insert(number), "update {number:x} was applied twice");
+                    let is_first = number as u32 == 1 || history.after_discard.contains(&number);
+                    let is_in_order = is_first || self.copy.contains(&(number - 1));
+                    assert!(is_in_order, "update {number:x} was applied out of order");
+                }
+                LogEvent::Restored(updates) => {
+                    cx.totals.count("objects: snapshots restored");
+                    taken_away.extend(self.copy.difference(&updates));
+                    self.copy = updates;
+                }
+                LogEvent::Status(status) => {
+                    cx.memberships[self.key].check_status(status);
+                    self.status = status;
+                }
+            }
+        }
+        cx.totals.add("objects: updates discarded", reported);
+        // The replica applies again what a snapshot has taken away, as far as its log has it.
+        let undone = taken_away.difference(&self.copy).count() as u64;
+        assert!(
+            undone <= reported,
+            "{undone} updates were undone, and {reported} reported discarded"
+        );
+        let next = self.next_number(cx);
+        if reported > 0 && taken_away.contains(&(next - 1)) {
+            history.after_discard.insert(next);
         }
     }
 }

@@ -100,7 +100,7 @@ impl Sim {
             return self.wake(node, now);
         }
         let mut outcome = self.driver(node).poll();
-        self.run_program(node);
+        self.app(node).run();
         for datagram in self.driver(node).run_application(&mut outcome) {
             self.packet_path().send(datagram);
         }

@@ -25,6 +25,7 @@ use self::attacker::Attacker;
 pub use self::faults::Faults;
 use self::packet_path::Taps;
 pub use self::sabotage::Sabotage;
+pub use self::services::ServiceApp;
 use crate::base::event_queue::EventQueue;
 use crate::base::keys::{NodeKey, SubscriptionKey, TopicKey};
 use crate::base::rng::{Rng, mix};

@@ -35,6 +35,7 @@ mod rings;
 mod sabotage;
 mod scale;
 mod seeding;
+mod service_sabotage;
 mod stalls;
 mod status;
 mod transports;

@@ -194,14 +194,14 @@ fn patterns_history_replies_and_listings_cross_a_path_that_is_narrow_from_the_st
             let names: Vec<_> = (0..30).map(|index| format!("{index:0>255}")).collect();
             let topics: Vec<_> = names.iter().map(|name| sim.topic(server, name)).collect();
             sim.publish(topics[0], [FULL; 100]);
-            sim.respond(server, "echo");
+            sim.app(server).respond("echo");
             sim.run_for(millis(100));
 
             let patterns: Vec<_> = names.iter().map(String::as_str).collect();
             let reader = Consumer { history: u64::MAX, ..Consumer::PROMPT };
             let subscription = sim.subscribe_as(client, &patterns, reader);
-            let request = sim.ask(client, "echo", 20_000, seconds(2));
-            assert_eq!(sim.await_answers(request).from, [sim.node(server).id()]);
+            let request = sim.app(client).ask("echo", 20_000, seconds(2));
+            assert_eq!(sim.await_results(request).from, [sim.node(server).id()]);
             sim.run_until_caught_up();
             assert_eq!(sim.stream(subscription, topics[0]).unwrap().delivered, 100);
 

@@ -17,8 +17,8 @@ pub fn small() -> Config {
 pub fn members<const N: usize>(sim: &mut Sim, config: &Config) -> [NodeKey; N] {
     let nodes = [(); N].map(|()| sim.start(config.clone()));
     for node in nodes {
-        sim.join_map(node);
-        sim.update_object(node, []);
+        sim.app(node).join_map();
+        sim.app(node).update_object([]);
     }
     sim.run_for(seconds(2));
     nodes
@@ -77,7 +77,8 @@ fn five_members_end_identical_after_loss_a_partition_and_a_restart() {
             }
             for (index, node) in (0..).zip(nodes) {
                 let shared = (round % 13, (round % 5 != index).then_some(300));
-                sim.write_map(node, [shared].into_iter().chain(set([1000 * (index + 1) + round])));
+                sim.app(node)
+                    .write_map([shared].into_iter().chain(set([1000 * (index + 1) + round])));
             }
             sim.run_for(millis(100));
         }
@@ -94,15 +95,15 @@ fn five_members_end_identical_after_loss_a_partition_and_a_restart() {
 fn a_new_member_imports_100_000_entries_once_while_writes_go_on() {
     let mut sim = Sim::new(1);
     let [first, second] = members(&mut sim, &Config::default());
-    sim.write_map(first, set(0..100_000));
+    sim.app(first).write_map(set(0..100_000));
     sim.run_until_converged();
     sim.faults().set_conditions(NetworkConditions { loss: 0.05, ..NetworkConditions::default() });
     sim.record();
     let (new, mut rounds) = (sim.start(Config::default()), 0);
-    sim.join_map(new);
+    sim.app(new).join_map();
     while sim.map_replica(new).status() == Status::Importing {
-        sim.write_map(first, set([rounds, 100_000 + rounds]));
-        sim.write_map(second, [(99_999 - rounds, None)]);
+        sim.app(first).write_map(set([rounds, 100_000 + rounds]));
+        sim.app(second).write_map([(99_999 - rounds, None)]);
         sim.run_for(millis(1));
         rounds += 1;
     }
@@ -116,9 +117,9 @@ fn a_new_member_imports_100_000_entries_once_while_writes_go_on() {
 /// One side of a partition makes several writes to a key, and then the other side makes one.
 fn assert_the_later_write_wins(sim: &mut Sim, earlier: NodeKey, later: NodeKey) {
     sim.faults().partition(earlier, later, seconds(20));
-    sim.write_map(earlier, set([1; 5]));
+    sim.app(earlier).write_map(set([1; 5]));
     sim.run_for(millis(100));
-    sim.write_map(later, set([1]));
+    sim.app(later).write_map(set([1]));
     sim.run_for(millis(1));
     let expected = sim.map(later)[&1];
     sim.run_for(seconds(20));
@@ -132,8 +133,8 @@ fn the_later_write_wins_after_a_partition_whatever_the_wall_clocks_say() {
     for origin in [WALL_ORIGIN, WALL_ORIGIN + hour, WALL_ORIGIN - hour, Duration::ZERO] {
         let mut sim = Sim::new(1);
         let [one, other] = [(); 2].map(|()| sim.start(Config::default()));
-        sim.set_wall_clock(one, origin);
-        [one, other].into_iter().for_each(|node| sim.join_map(node));
+        sim.app(one).set_wall_clock(origin);
+        [one, other].into_iter().for_each(|node| sim.app(node).join_map());
         sim.run_for(seconds(2));
         assert_the_later_write_wins(&mut sim, one, other);
         assert_the_later_write_wins(&mut sim, other, one);
@@ -144,10 +145,10 @@ fn the_later_write_wins_after_a_partition_whatever_the_wall_clocks_say() {
 fn the_later_write_wins_after_a_wall_clock_has_stepped_and_after_a_pause() {
     let mut sim = Sim::new(1);
     let [one, other] = members(&mut sim, &Config::default());
-    sim.set_wall_clock(one, WALL_ORIGIN * 2);
-    sim.write_map(one, set([0]));
+    sim.app(one).set_wall_clock(WALL_ORIGIN * 2);
+    sim.app(one).write_map(set([0]));
     sim.run_until_converged();
-    sim.set_wall_clock(one, WALL_ORIGIN);
+    sim.app(one).set_wall_clock(WALL_ORIGIN);
     assert_the_later_write_wins(&mut sim, one, other);
     sim.faults().pause(one, seconds(3));
     sim.run_for(seconds(3));
@@ -159,8 +160,8 @@ fn the_last_writes_of_a_crashed_member_reach_those_that_missed_them() {
     let mut sim = Sim::new(1);
     let [writer, heard, unreached] = members(&mut sim, &Config::default());
     sim.faults().partition(writer, unreached, seconds(100));
-    sim.write_map(writer, set([1]));
-    sim.update_object(writer, [10]);
+    sim.app(writer).write_map(set([1]));
+    sim.app(writer).update_object([10]);
     sim.run_for(millis(1));
     sim.faults().crash(writer);
     assert_eq!((sim.map(heard).len(), sim.map(unreached).len()), (1, 0));
@@ -175,8 +176,8 @@ fn a_member_that_is_overrun_says_so_and_catches_up() {
     let mut sim = Sim::new(1);
     let [writer, slow] = members(&mut sim, &unpaced());
     sim.faults().pause(slow, millis(500));
-    sim.write_map(writer, flood());
-    sim.update_object(writer, [1000; 500]);
+    sim.app(writer).write_map(flood());
+    sim.app(writer).update_object([1000; 500]);
     sim.run_for(millis(400));
     sim.run_until_converged();
     assert!(sim.counters(slow).messages_lost > 0 && sim.totals().get("maps: times stale") > 0);
@@ -188,12 +189,12 @@ fn a_member_that_is_overrun_says_so_and_catches_up() {
 fn a_live_member_fails_if_the_snapshot_that_it_needs_can_never_fit() {
     let mut sim = Sim::new(1);
     let [writer, short] = [unpaced(), small()].map(|config| sim.start(config));
-    [writer, short].into_iter().for_each(|node| sim.join_map(node));
+    [writer, short].into_iter().for_each(|node| sim.app(node).join_map());
     sim.run_for(seconds(2));
     assert_eq!(statuses(&sim, [short]), [Status::Current]);
     sim.faults().partition(writer, short, seconds(20));
     sim.run_for(seconds(10));
-    sim.write_map(writer, flood());
+    sim.app(writer).write_map(flood());
     sim.run_for(seconds(20));
 }
 
@@ -205,7 +206,7 @@ fn a_newcomer_to_a_member_that_is_cut_off_is_stale_too() {
     sim.run_for(seconds(7));
     let new = sim.start(Config::default());
     part(&mut sim, &[new], &others, seconds(3));
-    sim.join_map(new);
+    sim.app(new).join_map();
     sim.run_for(seconds(1));
     assert_eq!(statuses(&sim, [alone, new]), [Status::Stale; 2]);
     assert_eq!(statuses(&sim, others), [Status::Current; 3]);
@@ -218,7 +219,7 @@ fn a_member_that_leaves_in_good_order_makes_nobody_stale() {
     let mut sim = Sim::new(1);
     let [stays, closes, unbinds] = members(&mut sim, &Config::default());
     sim.close(closes);
-    sim.unbind(unbinds);
+    sim.app(unbinds).unbind();
     sim.run_for(seconds(1));
     sim.faults().crash(unbinds);
     sim.run_for(seconds(10));
@@ -226,25 +227,36 @@ fn a_member_that_leaves_in_good_order_makes_nobody_stale() {
 }
 
 #[test]
-fn a_removal_holds_after_its_time_unless_tombstones_outgrow_their_room() {
-    for (tombstones, removals, comes_back) in
+fn a_removed_key_stays_removed_whether_or_not_its_tombstone_is_kept() {
+    for (tombstones, removals, is_purged) in
         [(seconds(60), 1000, false), (seconds(3), 100, false), (seconds(3), 1000, true)]
     {
         let mut sim = Sim::new(1);
         let [one, other] = [(); 2].map(|()| sim.start(small()));
-        [one, other].into_iter().for_each(|node| sim.join_map_with(node, tombstones));
-        sim.write_map(one, set([0]));
+        [one, other].into_iter().for_each(|node| sim.app(node).join_map_with(tombstones));
+        sim.app(one).write_map(set([0]));
+        sim.app(other).write_map(set([2000]));
         sim.run_until_converged();
         sim.faults().partition(one, other, seconds(20));
         // So much follows on both sides that they exchange snapshots, and not their logs.
-        let removed = [0].into_iter().chain(5000..5000 + removals).map(|key| (key, None));
-        sim.write_map(one, removed.chain(set(1..1000)));
-        sim.write_map(other, set(1000..2000));
-        sim.run_for(seconds(19));
+        let removed = [0, 2000].into_iter().chain(5000..5000 + removals).map(|key| (key, None));
+        sim.app(one).write_map(removed.chain(set(1..1000)));
+        sim.app(other).write_map(set(1000..2000));
+        sim.run_for(seconds(10));
+        // Each side is joined by a member that has the keys and removals only from a snapshot.
+        let newcomers = [(one, other), (other, one)].map(|(near, far)| {
+            let new = sim.start(small());
+            sim.faults().partition(new, far, seconds(10));
+            (near, new)
+        });
+        sim.faults().partition(newcomers[0].1, newcomers[1].1, seconds(10));
+        newcomers.iter().for_each(|&(_, new)| sim.app(new).join_map_with(tombstones));
+        sim.run_for(seconds(9));
+        assert!(newcomers.iter().all(|&(near, new)| sim.map(near) == sim.map(new)));
         let kept = sim.map_replica(one).map().unwrap().tombstones() as u64;
-        assert_eq!(kept > removals, !comes_back);
+        assert_eq!(kept < removals, is_purged);
         sim.run_until_converged();
-        assert_eq!(sim.map(one).contains_key(&0), comes_back);
+        assert!(sim.map(one).keys().copied().eq(1..2000));
     }
 }
 
@@ -255,8 +267,8 @@ fn both_sides_of_a_partition_keep_their_updates_if_one_side_has_them_in_its_log(
         let nodes = members::<4>(&mut sim, &small());
         part(&mut sim, &nodes[..2], &nodes[2..], seconds(15));
         sim.run_for(seconds(6));
-        sim.update_object(nodes[0], vec![100; left]);
-        sim.update_object(nodes[3], vec![100; right]);
+        sim.app(nodes[0]).update_object(vec![100; left]);
+        sim.app(nodes[3]).update_object(vec![100; right]);
         sim.run_until_converged();
         assert_eq!(sim.object(nodes[1]).unwrap().len(), left + right);
         assert_eq!(sim.totals().get("objects: updates discarded"), 0);
@@ -269,12 +281,12 @@ fn beyond_that_the_side_with_fewer_updates_gives_them_up_and_says_so() {
     let nodes = members::<4>(&mut sim, &small());
     part(&mut sim, &nodes[..2], &nodes[2..], seconds(15));
     sim.run_for(seconds(6));
-    sim.update_object(nodes[0], [100; 1000]);
-    sim.update_object(nodes[3], [100; 1001]);
+    sim.app(nodes[0]).update_object([100; 1000]);
+    sim.app(nodes[3]).update_object([100; 1001]);
     sim.run_until_converged();
     assert_eq!(sim.object(nodes[0]).unwrap().len(), 1001);
     assert_eq!(sim.totals().get("objects: updates discarded"), 2 * 1000);
-    sim.update_object(nodes[0], [100]);
+    sim.app(nodes[0]).update_object([100]);
     sim.run_until_converged();
     assert_eq!(sim.object(nodes[3]).unwrap().len(), 1002);
     sim.finish();
@@ -284,13 +296,13 @@ fn beyond_that_the_side_with_fewer_updates_gives_them_up_and_says_so() {
 fn writers_that_come_and_go_are_forgotten_and_their_writes_are_not() {
     let mut sim = Sim::new(1);
     let [stays, cut_off, visitor] = members(&mut sim, &Config::default());
-    sim.unbind(visitor);
+    sim.app(visitor).unbind();
     part(&mut sim, &[cut_off], &[stays, visitor], seconds(1000));
     sim.run_for(seconds(6));
     for visit in 0..1200 {
-        sim.write_map(visitor, set([visit]));
+        sim.app(visitor).write_map(set([visit]));
         assert!(sim.run_until(seconds(1), |sim| sim.map(stays).contains_key(&visit)));
-        sim.unbind(visitor);
+        sim.app(visitor).unbind();
     }
     sim.faults().heal();
     sim.run_until_converged();
@@ -302,32 +314,32 @@ fn writers_that_come_and_go_are_forgotten_and_their_writes_are_not() {
 fn members_compare_again_after_a_write_has_crossed_their_comparison() {
     let mut sim = Sim::new(1);
     let [one, other] = [small(), Config::default()].map(|config| sim.start(config));
-    [one, other].into_iter().for_each(|node| sim.join_map_with(node, seconds(10)));
+    [one, other].into_iter().for_each(|node| sim.app(node).join_map_with(seconds(10)));
     sim.run_for(seconds(2));
     // The removal wins, but `one` has forgotten it when it hears of the write.
     sim.faults().partition(one, other, seconds(12));
     sim.run_for(seconds(1));
-    sim.write_map(other, set([0]));
+    sim.app(other).write_map(set([0]));
     sim.run_for(millis(1));
-    sim.write_map(one, [(0, None)]);
+    sim.app(one).write_map([(0, None)]);
     sim.run_for(millis(1));
     // These leave no room for its tombstone, and are few enough for the log to hold all.
-    sim.write_map(one, (1000..1170).map(|key| (key, None)));
+    sim.app(one).write_map((1000..1170).map(|key| (key, None)));
     sim.run_for(seconds(11));
     sim.faults()
         .set_conditions(NetworkConditions { delay: millis(20), ..NetworkConditions::default() });
-    // Its pulls are crossed by writes that leave the digests as they are.
-    let is_pull = |datagram: &Datagram| {
+    // Its sync requests are crossed by writes that leave the fingerprints as they are.
+    let is_sync_request = |datagram: &Datagram| {
         let mut frames = data(datagram).into_iter().flat_map(|data| data.frames);
         datagram.from == one && frames.any(|f| matches!(f, Frame::Direct(p) if p.bytes[0] == 3))
     };
     for absent in 2..5 {
         sim.record();
         let until = sim.now() + seconds(2);
-        while sim.now() < until && !sim.recorded().iter().any(is_pull) {
+        while sim.now() < until && !sim.recorded().iter().any(is_sync_request) {
             sim.run_for(millis(1));
         }
-        sim.write_map(other, [(absent, None)]);
+        sim.app(other).write_map([(absent, None)]);
         sim.run_for(millis(1));
     }
     sim.run_for(millis(100));

@@ -5,7 +5,7 @@ use std::time::Duration;
 use fanwire_proto::wire::{Frame, Packet};
 use fanwire_proto::{Config, Route, Transport};
 use fanwire_services::{RequestOutcome, Status};
-use fanwire_sim::{Answers, Datagram, NetworkConditions, NodeKey, Sim, millis, seconds};
+use fanwire_sim::{Datagram, NetworkConditions, NodeKey, RequestResults, Sim, millis, seconds};
 
 use crate::fixture::{MEGABIT, placed};
 
@@ -13,7 +13,7 @@ const LONG: Duration = seconds(30);
 
 fn responders(sim: &mut Sim, count: usize, config: &Config) -> Vec<NodeKey> {
     let nodes: Vec<_> = (0..count).map(|_| sim.start(config.clone())).collect();
-    nodes.iter().for_each(|&node| sim.respond(node, "t"));
+    nodes.iter().for_each(|&node| sim.app(node).respond("t"));
     sim.run_for(seconds(2));
     nodes
 }
@@ -32,12 +32,12 @@ fn a_cold_start_loses_no_request_and_no_reply_on_any_transport() {
             sim.faults()
                 .set_conditions(NetworkConditions { loss: 0.15, ..NetworkConditions::default() });
             let responder = sim.start(placed(&config, 0));
-            sim.respond(responder, "t");
+            sim.app(responder).respond("t");
             sim.run_for(millis(seed % 2 * 3000));
             let asker = sim.start(placed(&config, 1));
-            let request = sim.ask(asker, "t", 20_000, LONG);
-            let answers = sim.await_answers(request);
-            assert_eq!(answers.from, [sim.node(responder).id()], "{transport:?}, seed {seed}");
+            let request = sim.app(asker).ask("t", 20_000, LONG);
+            let results = sim.await_results(request);
+            assert_eq!(results.from, [sim.node(responder).id()], "{transport:?}, seed {seed}");
         }
     }
 }
@@ -47,12 +47,12 @@ fn nobody_listening_is_told_in_a_quarter_of_a_second() {
     let mut sim = Sim::new(1);
     let [asker, other] = [(); 2].map(|()| sim.start(Config::default()));
     sim.subscribe(other, &["**"]);
-    sim.respond(other, "elsewhere");
-    let request = sim.ask(asker, "t", 10, LONG);
-    let (ending, taken) = sim.await_answers(request).ending.unwrap();
+    sim.app(other).respond("elsewhere");
+    let request = sim.app(asker).ask("t", 10, LONG);
+    let (outcome, taken) = sim.await_results(request).outcome.unwrap();
     assert!(
-        ending == RequestOutcome::NoResponders && taken < millis(260),
-        "{ending:?} after {taken:?}"
+        outcome == RequestOutcome::NoResponders && taken < millis(260),
+        "{outcome:?} after {taken:?}"
     );
     sim.finish();
 }
@@ -62,9 +62,9 @@ fn a_pause_of_the_asker_is_not_taken_for_silence() {
     let mut sim = Sim::new(1);
     responders(&mut sim, 1, &Config::default());
     let asker = sim.start(Config { discovery_hold: Duration::ZERO, ..Config::default() });
-    let request = sim.ask(asker, "t", 10, LONG);
+    let request = sim.app(asker).ask("t", 10, LONG);
     sim.faults().pause(asker, seconds(2));
-    assert_eq!(sim.await_answers(request).from.len(), 1);
+    assert_eq!(sim.await_results(request).from.len(), 1);
 }
 
 #[test]
@@ -73,15 +73,15 @@ fn replies_go_to_the_asker_alone_and_a_warm_request_takes_one_round_trip() {
     responders(&mut sim, 3, &Config::default());
     let [asker, other] = [(); 2].map(|()| sim.start(Config::default()));
     for node in [asker, other] {
-        let request = sim.ask(node, "t", 10, LONG);
-        assert_eq!(sim.await_answers(request).from.len(), 3);
+        let request = sim.app(node).ask("t", 10, LONG);
+        assert_eq!(sim.await_results(request).from.len(), 3);
     }
     sim.run_for(seconds(1));
     sim.record();
-    let request = sim.ask(asker, "t", 10, LONG);
-    let (ending, taken) = sim.await_answers(request).ending.unwrap();
+    let request = sim.app(asker).ask("t", 10, LONG);
+    let (outcome, taken) = sim.await_results(request).outcome.unwrap();
     assert!(
-        ending == RequestOutcome::Complete && taken < NetworkConditions::default().delay * 3,
+        outcome == RequestOutcome::Complete && taken < NetworkConditions::default().delay * 3,
         "{taken:?}"
     );
     let routes: Vec<_> = sim.recorded().iter().filter(carries_reply).map(|d| d.route).collect();
@@ -94,14 +94,14 @@ fn a_responder_that_dies_ends_the_request_before_its_time_out() {
     let mut sim = Sim::new(1);
     let nodes = responders(&mut sim, 2, &Config::default());
     let asker = sim.start(Config::default());
-    let request = sim.ask(asker, "t", 10, LONG);
-    sim.await_answers(request);
+    let request = sim.app(asker).ask("t", 10, LONG);
+    sim.await_results(request);
     sim.faults().crash(nodes[0]);
-    let request = sim.ask(asker, "t", 10, LONG);
-    let answers = sim.await_answers(request);
-    assert_eq!(answers.from, [sim.node(nodes[1]).id()]);
+    let request = sim.app(asker).ask("t", 10, LONG);
+    let results = sim.await_results(request);
+    assert_eq!(results.from, [sim.node(nodes[1]).id()]);
     assert!(
-        matches!(answers.ending, Some((RequestOutcome::Complete, taken)) if taken < seconds(6))
+        matches!(results.outcome, Some((RequestOutcome::Complete, taken)) if taken < seconds(6))
     );
 }
 
@@ -111,13 +111,13 @@ fn askers_that_come_and_go_leave_nothing_with_the_responder() {
     let responder = responders(&mut sim, 1, &Config::default())[0];
     for round in 0..40 {
         let asker = sim.start(Config::default());
-        let request = sim.ask(asker, "t", 10, LONG);
-        assert_eq!(sim.await_answers(request).from.len(), 1);
+        let request = sim.app(asker).ask("t", 10, LONG);
+        assert_eq!(sim.await_results(request).from.len(), 1);
         if round % 2 == 0 {
             sim.close(asker);
             assert_eq!(sim.run_until_stopped(asker), []);
         } else {
-            sim.ask(asker, "t", 500_000, LONG);
+            sim.app(asker).ask("t", 500_000, LONG);
             sim.run_for(millis(5));
             sim.faults().crash(asker);
         }
@@ -140,10 +140,10 @@ fn a_reply_keeps_to_the_data_limit() {
     let mut sim = Sim::new(1);
     responders(&mut sim, 1, &Config { data_limit: Some(8 * MEGABIT), ..Config::default() });
     let asker = sim.start(Config::default());
-    let request = sim.ask(asker, "t", 1_000_000, LONG);
-    let (ending, taken) = sim.await_answers(request).ending.unwrap();
+    let request = sim.app(asker).ask("t", 1_000_000, LONG);
+    let (outcome, taken) = sim.await_results(request).outcome.unwrap();
     assert!(
-        ending == RequestOutcome::Complete && (1000..1200).contains(&taken.as_millis()),
+        outcome == RequestOutcome::Complete && (1000..1200).contains(&taken.as_millis()),
         "{taken:?}"
     );
 }
@@ -151,17 +151,17 @@ fn a_reply_keeps_to_the_data_limit() {
 /// An asker, and a node with one responder that has answered it before.
 pub fn acquainted(sim: &mut Sim, config: &Config) -> [NodeKey; 2] {
     let [asker, responder] = [0, 1].map(|index| sim.start(placed(config, index)));
-    sim.respond(responder, "t");
-    let request = sim.ask(asker, "t", 10, LONG);
-    sim.await_answers(request);
+    sim.app(responder).respond("t");
+    let request = sim.app(asker).ask("t", 10, LONG);
+    sim.await_results(request);
     sim.run_for(seconds(1));
     [asker, responder]
 }
 
-fn assert_ends_soon(answers: &Answers, replies: usize) {
+fn assert_ends_soon(results: &RequestResults, replies: usize) {
     let is_soon =
-        matches!(answers.ending, Some((RequestOutcome::Complete, taken)) if taken < seconds(2));
-    assert!(is_soon && answers.from.len() == replies, "{answers:?}");
+        matches!(results.outcome, Some((RequestOutcome::Complete, taken)) if taken < seconds(2));
+    assert!(is_soon && results.from.len() == replies, "{results:?}");
 }
 
 #[test]
@@ -171,12 +171,12 @@ fn a_request_on_its_way_to_a_responder_that_is_dropped_ends_with_no_reply() {
             let mut sim = Sim::new(1);
             let [asker, responder] =
                 acquainted(&mut sim, &Config { transport, ..Config::default() });
-            sim.stop_responding(responder);
+            sim.app(responder).stop_responding();
             if is_replaced {
-                sim.respond(responder, "t");
+                sim.app(responder).respond("t");
             }
-            let request = sim.ask(asker, "t", 10, LONG);
-            assert_ends_soon(&sim.await_answers(request), 0);
+            let request = sim.app(asker).ask("t", 10, LONG);
+            assert_ends_soon(&sim.await_results(request), 0);
             sim.finish();
         }
     }
@@ -186,13 +186,13 @@ fn a_request_on_its_way_to_a_responder_that_is_dropped_ends_with_no_reply() {
 fn a_request_that_was_taken_is_answered_after_its_responder_is_dropped() {
     let mut sim = Sim::new(1);
     let [asker, responder] = acquainted(&mut sim, &Config::default());
-    sim.hold_replies(responder, true);
-    let request = sim.ask(asker, "t", 10, LONG);
+    sim.app(responder).hold_replies(true);
+    let request = sim.app(asker).ask("t", 10, LONG);
     sim.run_for(millis(10));
-    sim.stop_responding(responder);
+    sim.app(responder).stop_responding();
     sim.run_for(seconds(1));
-    sim.hold_replies(responder, false);
-    assert_ends_soon(&sim.await_answers(request), 1);
+    sim.app(responder).hold_replies(false);
+    assert_ends_soon(&sim.await_results(request), 1);
 }
 
 #[test]
@@ -203,10 +203,10 @@ fn a_request_that_is_being_repaired_outlasts_a_change_of_responders() {
         let [asker, responder] = acquainted(&mut sim, &config);
         sim.faults().set_conditions(NetworkConditions::with_loss(0.3));
         // The asker hears of the change before it asks, or after.
-        sim.respond(responder, "elsewhere");
+        sim.app(responder).respond("elsewhere");
         sim.run_for(NetworkConditions::default().delay * (seed as u32 % 4));
-        let request = sim.ask(asker, "t", 2_000_000, LONG);
-        assert_eq!(sim.await_answers(request).from.len(), 1, "seed {seed}");
+        let request = sim.app(asker).ask("t", 2_000_000, LONG);
+        assert_eq!(sim.await_results(request).from.len(), 1, "seed {seed}");
     }
 }
 
@@ -217,17 +217,17 @@ fn unsent_replies_and_logs_count_against_memory_until_they_are_gone() {
     let [asker, responder] = acquainted(&mut sim, &config);
     let used = |sim: &Sim| sim.node(responder).budget().used();
     let before = used(&sim);
-    let request = sim.ask(asker, "t", 500_000, LONG);
-    assert!(sim.run_until(LONG, |sim| sim.answers(request).deliveries == 1));
+    let request = sim.app(asker).ask("t", 500_000, LONG);
+    assert!(sim.run_until(LONG, |sim| sim.results(request).deliveries == 1));
     assert!(used(&sim) >= before + 500_000);
-    sim.await_answers(request);
+    sim.await_results(request);
     assert!(used(&sim) < before + 10_000);
 
-    sim.join_map(responder);
-    sim.write_map(asker, (0..50).map(|key| (key, Some(1000))));
+    sim.app(responder).join_map();
+    sim.app(asker).write_map((0..50).map(|key| (key, Some(1000))));
     sim.run_until_converged();
     assert!(used(&sim) >= before + 50_000);
-    sim.unbind(responder);
+    sim.app(responder).unbind();
     sim.run_for(seconds(1));
     assert!(used(&sim) < before + 10_000);
 }
@@ -237,14 +237,14 @@ fn a_large_snapshot_holds_up_no_reply() {
     let mut sim = Sim::new(1);
     let config = Config { memory: 8 << 20, data_limit: Some(8 * MEGABIT), ..Config::default() };
     let [asker, member] = acquainted(&mut sim, &config);
-    sim.write_map(member, (0..600).map(|key| (key, Some(10_000))));
+    sim.app(member).write_map((0..600).map(|key| (key, Some(10_000))));
     sim.run_until_converged();
     let importer = sim.start(placed(&Config { memory: 16 << 20, ..config }, 2));
-    sim.join_map(importer);
+    sim.app(importer).join_map();
     sim.run_for(seconds(1));
     for (node, len) in [(asker, 10), (importer, 10), (importer, 100_000)] {
-        let request = sim.ask(node, "t", len, LONG);
-        assert_ends_soon(&sim.await_answers(request), 1);
+        let request = sim.app(node).ask("t", len, LONG);
+        assert_ends_soon(&sim.await_results(request), 1);
     }
     assert_eq!(sim.map_replica(importer).status(), Status::Importing);
     sim.run_until_converged();

@@ -5,7 +5,7 @@ use fanwire_proto::{Config, Pace};
 use fanwire_services::Status::{Current, Stale};
 use fanwire_sim::{Multicast, NodeKey, NodeSpec, Placement, Sim, millis, seconds};
 
-use crate::fixture::carries;
+use crate::fixture::{carries, data};
 use crate::objects::{members, part, set, small, statuses};
 
 const SEED: Placement = Placement { host: 9, port: 7000, host_only: false };
@@ -17,7 +17,7 @@ fn at(host: u16, port: u16) -> NodeSpec {
 
 fn member(sim: &mut Sim, spec: NodeSpec) -> NodeKey {
     let node = sim.start(spec);
-    sim.join_map(node);
+    sim.app(node).join_map();
     node
 }
 
@@ -30,7 +30,7 @@ fn a_map_is_stale_until_its_seed_answers_and_then_has_the_entries_of_the_others(
     let mut sim = Sim::new(1);
     let seed = sim.start(at(SEED.host, SEED.port));
     let old = member(&mut sim, told_of_seed(1, 1));
-    sim.write_map(old, set([1]));
+    sim.app(old).write_map(set([1]));
     sim.run_until_converged();
     // Two share a host with the first, and the last of them has no seed of its own.
     let machines = [told_of_seed(2, 1), told_of_seed(2, 2), at(2, 3)];
@@ -40,7 +40,7 @@ fn a_map_is_stale_until_its_seed_answers_and_then_has_the_entries_of_the_others(
         sim.run_for(seconds(2));
         node
     });
-    sim.write_map(new[0], set([2]));
+    sim.app(new[0]).write_map(set([2]));
     sim.run_for(seconds(20));
     assert_eq!((statuses(&sim, new), sim.map(new[2]).len()), ([Stale; 3], 1));
     sim.faults().heal();
@@ -108,7 +108,7 @@ fn a_live_member_behind_a_translator_is_not_taken_for_crashed() {
     sim.run_for(seconds(2));
     assert_eq!(sim.map_replica(outside).members(), 2);
     sim.faults().partition(outside, inside, seconds(30));
-    sim.write_map(inside, set([1]));
+    sim.app(inside).write_map(set([1]));
     sim.run_for(seconds(29));
     assert_eq!(statuses(&sim, [outside, inside]), [Stale; 2]);
     sim.run_for(seconds(10));
@@ -125,7 +125,7 @@ fn a_member_that_has_only_just_come_makes_no_minority_current() {
     for _ in 0..2 {
         let visitor = sim.start(Config::default());
         sim.faults().partition(visitor, far, seconds(60));
-        sim.join_map(visitor);
+        sim.app(visitor).join_map();
         visitors.push(visitor);
         let is_any_current = |sim: &Sim| {
             visitors.iter().chain([&near]).any(|&node| statuses(sim, [node]) == [Current])
@@ -152,9 +152,9 @@ fn leave_unheard<const N: usize>(writes: u64) -> (Sim, [NodeKey; N]) {
     let mut sim = Sim::new(1);
     let config = Config { pace: Pace::Source, linger: millis(100), ..small() };
     let leaver = sim.start(config.clone());
-    sim.write_map(leaver, set([0]));
+    sim.app(leaver).write_map(set([0]));
     let stayers = [(); N].map(|()| sim.start(config.clone()));
-    stayers.into_iter().for_each(|node| sim.join_map(node));
+    stayers.into_iter().for_each(|node| sim.app(node).join_map());
     sim.run_for(seconds(2));
     stayers.into_iter().for_each(|node| sim.faults().excuse(leaver, node));
     sim.faults().intercept(move |hop| {
@@ -162,11 +162,11 @@ fn leave_unheard<const N: usize>(writes: u64) -> (Sim, [NodeKey; N]) {
         hop.datagram.from != leaver || !carries(hop, is_payload)
     });
     // The leaver reports this write, and so has a message to lose even if it makes none itself.
-    sim.write_map(stayers[0], set([1]));
-    sim.write_map(leaver, set(2..2 + writes));
+    sim.app(stayers[0]).write_map(set([1]));
+    sim.app(leaver).write_map(set(2..2 + writes));
     sim.run_for(millis(400));
     part(&mut sim, &[leaver], &stayers, seconds(8));
-    sim.unbind(leaver);
+    sim.app(leaver).unbind();
     sim.run_for(seconds(7));
     sim.faults().stop_intercepting();
     sim.run_for(seconds(20));
@@ -184,4 +184,57 @@ fn lost_messages_that_held_no_write_make_nobody_stale() {
 fn survivors_that_have_all_lost_the_last_writes_of_a_member_are_stale() {
     let (sim, stayers) = leave_unheard::<3>(5);
     assert_eq!((statuses(&sim, stayers), sim.map(stayers[0]).len()), ([Stale; 3], 2));
+}
+
+#[test]
+fn a_member_that_unbinds_while_it_is_cut_off_leaves_the_other_stale_only_until_the_partition_ends()
+{
+    let mut sim = Sim::new(1);
+    let [stayer, leaver] = members(&mut sim, &Config::default());
+    sim.app(leaver).write_map(set([1]));
+    sim.run_until_converged();
+    sim.faults().partition(stayer, leaver, seconds(30));
+    sim.run_for(seconds(1));
+    sim.app(leaver).unbind();
+    sim.run_for(seconds(28));
+    assert_eq!(statuses(&sim, [stayer]), [Stale]);
+    sim.run_for(seconds(4));
+    assert_eq!(statuses(&sim, [stayer]), [Current]);
+    sim.finish();
+}
+
+#[test]
+fn a_member_that_was_paused_does_not_take_lost_reports_for_lost_writes() {
+    let mut sim = Sim::new(1);
+    let [writer, reporter, paused] = members(&mut sim, &Config::default());
+    sim.faults().pause(paused, seconds(12));
+    // Nothing waits for it in its socket.
+    part(&mut sim, &[paused], &[writer, reporter], seconds(11));
+    sim.run_for(seconds(7));
+    // The reporter writes nothing itself, and is gone before it can be asked what it has.
+    sim.app(writer).write_map(set([1]));
+    sim.run_for(seconds(1));
+    sim.app(reporter).unbind();
+    sim.run_for(seconds(8));
+    assert!(sim.counters(paused).messages_lost >= 2);
+    assert_eq!((statuses(&sim, [writer, paused]), sim.map(paused).len()), ([Current; 2], 1));
+    sim.finish();
+}
+
+#[test]
+fn a_majority_forgets_a_crashed_member_within_three_time_outs_and_then_goes_quiet() {
+    let (mut sim, config) = (Sim::new(1), Config::default());
+    let [one, other, crashed] = members(&mut sim, &config);
+    sim.faults().crash(crashed);
+    sim.run_for(config.node_timeout * 2);
+    // Forgetting the member changes what the others report.
+    for (length, has_reports) in [(config.node_timeout + seconds(1), true), (seconds(20), false)] {
+        sim.record();
+        sim.run_for(length);
+        assert_eq!(sim.recorded().iter().any(|sent| data(sent).is_some()), has_reports);
+    }
+    assert_eq!(
+        (statuses(&sim, [one, other]), sim.totals().get("maps: times stale")),
+        ([Current; 2], 0)
+    );
 }

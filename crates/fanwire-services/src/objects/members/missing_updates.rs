@@ -73,10 +73,6 @@ impl MissingUpdates {
         self.ranges.values().any(|range| range.is_overdue)
     }
 
-    pub fn are_lost_messages(&self) -> bool {
-        self.ranges.keys().any(|series| matches!(series, UpdateSeries::Messages(_)))
-    }
-
     /// No member in touch has anything more to give.
     pub fn on_all_asked(&mut self) {
         self.is_unrecoverable = self.are_overdue();

@@ -257,10 +257,6 @@ impl MemberTable {
         self.missing_updates.are_unrecoverable()
     }
 
-    pub fn has_lost_messages(&self) -> bool {
-        self.missing_updates.are_lost_messages()
-    }
-
     /// Whether this member has all that some member with a state that is not provisional has.
     pub fn is_in_sync_with_established(&self) -> bool {
         self.in_touch().any(|it| it.sync.is_in_sync() && it.health.is_some_and(|h| !h.provisional))

@@ -4,6 +4,8 @@ mod deadline;
 mod leaks;
 mod progress;
 mod quiet;
+mod services;
+mod staleness;
 
 use std::time::Duration;
 
@@ -41,10 +43,10 @@ impl Sim {
     /// without loss, that the network goes quiet, and that the nodes close cleanly one by one.
     pub fn finish(&mut self) {
         recover(self);
-        self.settle_services();
+        services::require(self);
         deliver_without_loss(self);
         quiet::require(self);
-        self.retire_services();
+        services::retire(self);
         close_all(self);
         self.checkers.loss_accounting.check(&self.checkers.oracle);
     }
