@@ -107,6 +107,17 @@ impl Pool {
         self.free.push(buffer);
     }
 
+    /// Moves the content of a mostly empty buffer into one of its own size. Returns whether it did.
+    pub fn shrink(&mut self, buffer: &mut Vec<u8>) -> bool {
+        let is_sparse = buffer.len() < buffer.capacity() / 2;
+        if is_sparse {
+            let large = std::mem::replace(buffer, buffer.clone());
+            self.used += buffer.capacity();
+            self.give(large);
+        }
+        is_sparse
+    }
+
     /// Allocates buffers of `size` bytes in advance, so that taking `bytes` of them cannot fail.
     /// Returns false if the allocator refuses.
     pub fn try_preallocate(&mut self, bytes: usize, size: usize) -> bool {

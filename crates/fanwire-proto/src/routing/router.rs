@@ -14,6 +14,9 @@ use crate::lane::tx::{Backlog, DataLane, LaneFactory, LaneKind};
 use crate::transport::TxContext;
 use crate::wire::Header;
 
+/// The most bytes of a lane's packets that are kept for repair even when new messages need room.
+const MAX_SPARED: usize = 2048;
+
 #[derive(Debug)]
 pub(crate) struct Router {
     pub topics: Topics,
@@ -77,9 +80,11 @@ impl Router {
     /// whether it then has.
     pub fn make_room(&mut self, bytes: usize) -> bool {
         while !self.pool.has_room(bytes) {
+            // What all lanes spare together leaves room even for the largest message.
+            let spared = (self.pool.budget() / 16 / self.max_lanes).min(MAX_SPARED);
             let mut freed = false;
             for lane in self.lanes.network_lanes() {
-                freed |= lane.socket.evict_oldest(&mut self.pool);
+                freed |= lane.socket.evict_oldest(spared, &mut self.pool);
             }
             if !freed {
                 return false;

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use fanwire_proto::wire::{Frame, Packet};
-use fanwire_proto::{Config, Route, Transport};
+use fanwire_proto::{Config, Pace, Route, Transport};
 use fanwire_services::{RequestOutcome, Status};
 use fanwire_sim::{Datagram, NetworkConditions, NodeKey, RequestResults, Sim, millis, seconds};
 
@@ -249,4 +249,23 @@ fn a_large_snapshot_holds_up_no_reply() {
     assert_eq!(sim.map_replica(importer).status(), Status::Importing);
     sim.run_until_converged();
     assert_eq!(sim.map(importer).len(), 600);
+}
+
+#[test]
+fn a_first_request_is_not_lost_when_its_barrier_fills_the_memory_of_an_unpaced_asker() {
+    // Each responder's control packet takes a whole buffer, and the asker has room for eight.
+    for count in 1..=12 {
+        let mut sim = Sim::new(1);
+        let join_delay = millis(5);
+        sim.faults()
+            .set_conditions(NetworkConditions { join_delay, ..NetworkConditions::default() });
+        responders(&mut sim, count, &Config::default());
+        let config =
+            Config { pace: Pace::Source, memory: 1 << 20, datagram: 65_507, ..Config::default() };
+        let asker = sim.start(config);
+        sim.app(asker).respond("elsewhere");
+        sim.run_for(seconds(1));
+        let request = sim.app(asker).ask("t", 100, seconds(1));
+        assert_eq!(sim.await_results(request).from.len(), count);
+    }
 }

@@ -139,6 +139,18 @@ impl RetransmitBuffer {
         }
     }
 
+    /// Whether the packets that are held for repair have at most `bytes` bytes together.
+    pub(super) fn sent_fit_in(&self, bytes: usize) -> bool {
+        let mut lengths = (self.oldest..self.sent).map(|number| self[number].bytes.len());
+        lengths.try_fold(bytes, usize::checked_sub).is_some()
+    }
+
+    /// Returns the unused part of those packets' buffers to the pool, and whether there was any.
+    pub(super) fn shrink_sent(&mut self, pool: &mut Pool) -> bool {
+        (self.oldest..self.sent)
+            .fold(false, |any, number| pool.shrink(&mut self[number].bytes) | any)
+    }
+
     /// Sends up to [`MAX_BATCH`] packets in one call, and returns how much the socket took.
     #[inline]
     pub(super) fn transmit(

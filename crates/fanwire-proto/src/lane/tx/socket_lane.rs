@@ -136,9 +136,15 @@ impl SocketLane {
     }
 
     /// Frees up to half of the sent packets for new messages, but none that the pace promises.
-    /// Returns whether it freed any.
-    pub fn evict_oldest(&mut self, pool: &mut Pool) -> bool {
+    /// Returns whether it freed any memory.
+    ///
+    /// Packets that hold no more than `spared` bytes together are shrunk instead. Dropping them
+    /// would free almost nothing more, and they may hold the Bind that the new message needs.
+    pub fn evict_oldest(&mut self, spared: usize, pool: &mut Pool) -> bool {
         let oldest = self.core.buffer.oldest();
+        if self.core.receivers.flow().promised > oldest && self.core.buffer.sent_fit_in(spared) {
+            return self.core.buffer.shrink_sent(pool);
+        }
         self.trim((self.core.buffer.sent() - oldest) / 2, pool);
         self.core.buffer.oldest() > oldest
     }
