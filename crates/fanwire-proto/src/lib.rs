@@ -41,7 +41,9 @@ pub use discovery::{
     Discovery, DiscoveryError, Lists, Members, Peer, SurveyedLane, SurveyedTopic, TopicView,
 };
 pub use lane::tx::Backlog;
-pub use node::{Identity, LastHeard, Node, NodeStats, Peers, Publications, PublishPath, Reporter};
+pub use node::{
+    Identity, LastHeard, Node, NodeStats, Peers, Publications, PublishPath, TelemetryWriter,
+};
 pub use pipeline::{OtherVersion, Outsider, UserSecret};
 pub use session::publisher::{Claim, DirectSend, PublishError, Readiness, TopicError, WhenFull};
 pub use telemetry::counters::Counters;

@@ -384,7 +384,7 @@ fn each_golden_frame(mut visit: impl FnMut(Frame<'_>, Vec<u8>)) {
     let mut listed = Vec::new();
     let members = List::of([member], &mut listed);
     visit(
-        Frame::View(ViewPage { number: 2, replicas: 5, total: 17, offset: 16, members }),
+        Frame::RegionView(ViewPage { number: 2, replicas: 5, total: 17, offset: 16, members }),
         hex("05 1c00 02000000 0500 1100 1000 1000 ab00000000000000 04 0a4d0002 141e 01"),
     );
     visit(Frame::Resume, hex("15 0000"));

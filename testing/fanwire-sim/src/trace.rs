@@ -66,7 +66,9 @@ fn frame(frame: Frame<'_>) -> String {
         Frame::Barrier { barrier, sessions } => {
             format!("Barrier {barrier:?} {:?}", sessions.iter().collect::<Vec<_>>())
         }
-        Frame::View(page) => format!("View {} from {} of {}", page.number, page.offset, page.total),
+        Frame::RegionView(page) => {
+            format!("View {} from {} of {}", page.number, page.offset, page.total)
+        }
         other => format!("{other:?}"),
     }
 }

@@ -80,7 +80,7 @@ pub struct Config {
     pub datagram: usize,
     /// The bytes that the kernel will charge to a receiving socket before it drops.
     pub socket_buffer: usize,
-    /// The bytes for packets: half for those sent, half for those received.
+    /// The node's whole memory budget, in bytes. `node/memory.rs` divides it.
     pub memory: usize,
     pub node_timeout: Duration,
     pub pace: Pace,

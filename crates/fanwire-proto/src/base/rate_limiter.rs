@@ -33,7 +33,7 @@ impl Limiter {
 
     /// The bytes that may start to leave now. The last packet may run over, and is owed.
     #[inline]
-    pub fn allowance(&self, now: Time) -> u64 {
+    pub fn available_bytes(&self, now: Time) -> u64 {
         let Some(rate) = self.bits_per_second else { return u64::MAX };
         let spare = now + BURST - self.paid_until.max(now);
         (spare.as_nanos() * u128::from(rate)).div_ceil(8_000_000_000) as u64
@@ -76,7 +76,7 @@ mod tests {
         let (mut limiter, mut now) = (Limiter::new(Some(80_000_000)), Time::ZERO);
         let mut sent_at = Vec::new();
         while sent_at.len() < 10_000 {
-            while limiter.allowance(now) > 0 {
+            while limiter.available_bytes(now) > 0 {
                 limiter.spend(now, 1000);
                 sent_at.push(now);
             }

@@ -273,7 +273,7 @@ impl Endpoint {
         }
     }
 
-    /// One duty cycle. Returns whether more could be sent at once.
+    /// Fires the timers and sends. Returns whether more could be sent at once.
     pub fn run(
         &mut self,
         clock: ClockReading,

@@ -2,7 +2,7 @@
 //!
 //! [`Node`] is the [`pipeline`](crate::pipeline) around an `Endpoint`, which hands each packet to
 //! discovery or to one half of a session, and sets the order in which they send. The other files
-//! here are the parts of a node that need both halves, and the views that group its API. This
+//! here are the parts of a node that need both halves, and the accessors that group its API. This
 //! layer may use every other.
 
 mod addresses;
@@ -19,7 +19,7 @@ use std::net::{IpAddr, SocketAddr};
 use self::endpoint::Endpoint;
 pub use self::peers::{LastHeard, Peers};
 pub use self::publishing::{Publications, PublishPath};
-pub use self::stats::{NodeStats, Reporter};
+pub use self::stats::{NodeStats, TelemetryWriter};
 use crate::base::budget::Budget;
 use crate::base::config::Config;
 use crate::base::ids::{LinkId, NodeId, SubscriptionId};
@@ -152,7 +152,7 @@ impl Node {
         self.closed().is_some() || self.endpoint.inbound.prepare_sleep()
     }
 
-    /// Runs one duty cycle: fires the timers, and then sends control packets, one batch of repairs
+    /// The sending half of a duty cycle: fires the timers, and then sends control packets, one batch of repairs
     /// and one batch of data for each lane. Returns whether more could be sent at once.
     pub fn run(&mut self, now: Time, io: &mut dyn TransportIo, sink: &mut dyn Sink) -> bool {
         if self.closed().is_some() {
@@ -306,8 +306,8 @@ impl Node {
 
     /// For the delays, shortages and notices that only the caller sees.
     #[inline]
-    pub fn reporter(&mut self) -> Reporter<'_> {
-        Reporter(&mut self.endpoint)
+    pub fn telemetry_writer(&mut self) -> TelemetryWriter<'_> {
+        TelemetryWriter(&mut self.endpoint)
     }
 
     pub fn next_incident(&mut self) -> Option<Incident> {

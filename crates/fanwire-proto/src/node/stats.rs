@@ -43,11 +43,11 @@ impl NodeStats<'_> {
     }
 }
 
-/// From [`Node::reporter`](crate::Node::reporter).
+/// From [`Node::telemetry_writer`](crate::Node::reporter).
 #[derive(Debug)]
-pub struct Reporter<'a>(pub(super) &'a mut Endpoint);
+pub struct TelemetryWriter<'a>(pub(super) &'a mut Endpoint);
 
-impl Reporter<'_> {
+impl TelemetryWriter<'_> {
     /// Queues a notice of the caller's, beside the protocol's own.
     #[cold]
     pub fn notice(self, now: Time, notice: Notice) {

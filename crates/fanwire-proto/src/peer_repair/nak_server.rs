@@ -138,7 +138,7 @@ impl PeerNakServer {
         *nak = nak.filter(|number| {
             let frames = lane.packet(number).filter(|frames| frames.len() <= self.max_payload);
             let Some(frames) = frames else { return true };
-            within_limit &= self.limiter.allowance(now) > 0;
+            within_limit &= self.limiter.available_bytes(now) > 0;
             if !within_limit {
                 return true;
             }

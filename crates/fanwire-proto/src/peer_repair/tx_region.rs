@@ -140,7 +140,7 @@ impl TxRegion {
             let members = self.members.iter().copied().skip(offset.into()).take(MEMBERS_PER_PAGE);
             let members = List::of(members, &mut buffer);
             let page = ViewPage { number, replicas, total, offset, members };
-            let packet = lane.socket.core.push_frame(Frame::View(page), pool);
+            let packet = lane.socket.core.push_frame(Frame::RegionView(page), pool);
             lane.aggregated_acks.view_packet = (total > 0).then_some(packet);
         }
     }

@@ -64,7 +64,7 @@ impl RateLimits {
         queued_bytes: u64,
         requesters: impl FnOnce() -> u64,
     ) -> Duration {
-        if self.repair.limiter.allowance(now) >= queued_bytes {
+        if self.repair.limiter.available_bytes(now) >= queued_bytes {
             return Duration::ZERO;
         }
         let requesters = requesters();

@@ -28,7 +28,8 @@ macro_rules! counters {
     };
 }
 
-// Statistics list these in order, so a new one goes last.
+// Statistics packets identify a counter by its position, so a new one goes last. The metrics make
+// labelled families of the names that begin with `delivered_`, `longest_` and `breaches_`.
 counters! {
     /// Messages that were given a sequence number.
     messages_published,
@@ -98,7 +99,7 @@ counters! {
     multicast_failures,
     /// Times that a broken TCP connection to a publisher was made again.
     reconnections,
-    /// Changes to who is on this node's lanes, or to which topics they carry.
+    /// Barriers: changes to who is on this node's lanes, or to which topics they carry.
     cuts,
     /// The longest wait for a batch or a flush, in nanoseconds.
     longest_batching_ns,
@@ -160,9 +161,9 @@ counters! {
     path_copies_unsent,
     /// Packets kept for the other members of a region.
     packets_cached,
-    /// Tokens passed on in a region's rings, repeats included.
+    /// Tokens passed on in a region's token rings, repeats included.
     tokens_sent,
-    /// Times that the next member of a ring did not answer, and was skipped.
+    /// Times that the next member of a token ring did not answer, and was skipped.
     ring_members_skipped,
     /// Packets received in which leaders answered for their regions.
     aggregates_received,

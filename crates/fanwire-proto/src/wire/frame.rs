@@ -80,7 +80,7 @@ pub enum Frame<'a> {
         sessions: List<'a, SessionId>,
     },
     /// The members of the lane's region from here on.
-    View(ViewPage<'a>),
+    RegionView(ViewPage<'a>),
     /// Begins a barrier that applies this version of the subscriber's patterns.
     Begin {
         barrier: BarrierId,
@@ -153,7 +153,7 @@ impl<'a> Frame<'a> {
             }
             BIND => Self::Bind { topic: read(input)?, name: read_topic(input)? },
             BARRIER => Self::Barrier { barrier: read(input)?, sessions: read(input)? },
-            VIEW => Self::View(read(input)?),
+            VIEW => Self::RegionView(read(input)?),
             BEGIN => Self::Begin { barrier: read(input)?, version: read(input)? },
             AWAIT => Self::Await { lane: read(input)?, packet: read_varint(input)? },
             LEAVE => Self::Leave { lane: read(input)? },
@@ -207,7 +207,7 @@ impl<'a> Frame<'a> {
                 put!(out; barrier, sessions);
                 BARRIER
             }
-            Self::View(page) => {
+            Self::RegionView(page) => {
                 page.write(out);
                 VIEW
             }

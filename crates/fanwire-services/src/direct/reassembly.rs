@@ -116,7 +116,7 @@ impl DirectReassembler {
     /// Reports a dropped message, and forgets senders that have gone. Returns the next deadline.
     pub fn run(&mut self, real: Time, now: Time, node: &mut Node) -> Time {
         if let Some((source, size)) = self.unreported_drop.take() {
-            node.reporter().shortage(real, source, Shortage::Direct(size));
+            node.telemetry_writer().shortage(real, source, Shortage::Direct(size));
         }
         if self.sync_responses.is_empty() && self.others.is_empty() {
             return Time::NEVER;

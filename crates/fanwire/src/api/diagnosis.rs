@@ -79,7 +79,7 @@ impl Node {
             if self.wildcard_hints.fetch_add(1, Ordering::Relaxed) < MAX_WILDCARD_HINTS
                 && let Ok(mut reactor) = self.driver.lock()
             {
-                reactor.node.reporter().notice(now(), notice);
+                reactor.node.telemetry_writer().notice(now(), notice);
             }
         }
     }

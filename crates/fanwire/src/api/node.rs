@@ -77,7 +77,9 @@ impl Node {
         let metrics = metrics::bind(&settings)?;
         let driver = Arc::new(Driver::open(&settings)?);
         let mut reactor = driver.reactor.lock();
-        key_notices.into_iter().for_each(|notice| reactor.node.reporter().notice(now(), notice));
+        key_notices
+            .into_iter()
+            .for_each(|notice| reactor.node.telemetry_writer().notice(now(), notice));
         let (id, interfaces) = (reactor.node.id(), reactor.interfaces.clone());
         drop(reactor);
         let serve = |port| metrics::serve(port, driver.clone(), settings.domain);

@@ -53,11 +53,16 @@ impl Publisher {
         self.max_message
     }
 
-    /// Publishes a message, which leaves at once. Blocks while the pace holds the publisher back.
+    /// Publishes a message, and blocks while the pace holds the publisher back.
+    ///
+    /// The message leaves without waiting for later ones, unless `min-batch` is set. A new node's
+    /// first messages wait for `discovery-hold`, so that running subscribers can join.
     ///
     /// # Errors
     ///
-    /// [`Error::MessageTooLarge`] or [`Error::Closed`].
+    /// [`Error::MessageTooLarge`] or [`Error::Closed`]; [`Error::Io`] if there is no memory for the
+    /// message; and [`Error::ClaimOpen`], [`Error::InCallback`] or [`Error::Forked`] for a call from
+    /// where the node cannot take it.
     #[inline]
     pub fn publish(&mut self, data: &[u8]) -> Result<()> {
         self.publish_timeout(data, Duration::MAX)

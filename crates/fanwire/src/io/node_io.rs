@@ -130,7 +130,10 @@ impl NodeIo {
 
     #[cold]
     pub fn report_notices(&mut self, now: Time, node: &mut Node) {
-        self.sockets.notices.drain(..).for_each(|notice| node.reporter().notice(now, notice));
+        self.sockets
+            .notices
+            .drain(..)
+            .for_each(|notice| node.telemetry_writer().notice(now, notice));
     }
 
     /// Readies the sockets for a sleep, and returns the time by which the sleep must end.

@@ -251,7 +251,7 @@ impl SocketPoller {
         {
             self.age_due = cx.now + AGE_INTERVAL;
             let age = cx.sockets.udp(id).and_then(|udp| udp.age_of_last_datagram());
-            cx.node.reporter().delay(cx.now, Stage::SocketQueue, age.unwrap_or_default());
+            cx.node.telemetry_writer().delay(cx.now, Stage::SocketQueue, age.unwrap_or_default());
         }
         let network = id.network();
         for (from, datagram) in self.batch.datagrams() {

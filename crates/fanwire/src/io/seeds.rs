@@ -160,7 +160,7 @@ impl SeedResolver {
                 state.notices.push(notice::no_peer_answers(seeds));
             }
         }
-        state.notices.drain(..).for_each(|notice| node.reporter().notice(now, notice));
+        state.notices.drain(..).for_each(|notice| node.telemetry_writer().notice(now, notice));
     }
 }
 

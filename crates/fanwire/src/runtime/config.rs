@@ -32,7 +32,7 @@ fn datagram_size(settings: &Settings, interface: &Interface) -> Result<usize> {
              interface, or run `ip link set {name} mtu {MIN_MTU}`"
         )));
     }
-    // A packet for a node that keeps to its user gains an envelope on its way through loopback.
+    // A packet to a private node is wrapped in a `UserEnvelope`, which needs room.
     Ok((mtu as usize - IP_AND_UDP_HEADERS).min(MAX_DATAGRAM - UserEnvelope::OVERHEAD))
 }
 
@@ -43,7 +43,6 @@ pub(super) fn protocol_config(settings: &Settings, io: &NodeIo) -> Result<Config
     let program = Path::new(&program).file_name().unwrap_or_default().to_string_lossy();
     let narrower = second.filter(|second| second.mtu < interface.mtu).unwrap_or(interface);
     Ok(Config {
-        domain: settings.domain,
         name: format!("{program}@{}", hostname()),
         pid: std::process::id(),
         interface: interface.address.into(),
@@ -53,13 +52,21 @@ pub(super) fn protocol_config(settings: &Settings, io: &NodeIo) -> Result<Config
         advertise: settings.advertise.map(|at| {
             SocketAddr::from((*at.ip(), if at.port() == 0 { sockets.port() } else { at.port() }))
         }),
+        datagram: datagram_size(settings, narrower)?,
+        socket_buffer: sockets.receive_buffer(),
+        ..from_settings(settings)
+    })
+}
+
+/// The part of the configuration that does not depend on the host.
+fn from_settings(settings: &Settings) -> Config {
+    Config {
+        domain: settings.domain,
         transport: settings.transport.fixed(),
         shares_memory: settings.shares_memory(),
         groups: settings.groups,
         data_port: settings.data_port,
         keys: settings.keys.clone(),
-        datagram: datagram_size(settings, narrower)?,
-        socket_buffer: sockets.receive_buffer(),
         memory: settings.memory,
         node_timeout: settings.node_timeout,
         pace: match settings.pace {
@@ -85,10 +92,22 @@ pub(super) fn protocol_config(settings: &Settings, io: &NodeIo) -> Result<Config
         },
         replicas: settings.replicas,
         token_interval: settings.token_interval,
-        initial_sequence: Default::default(),
-    })
+        ..Config::default()
+    }
 }
 
 pub(super) fn identity() -> Result<Identity> {
     Ok(Identity { id: random()?.into(), salt: random()?, secret: random()?, seed: random()? })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// The simulator starts from the protocol's defaults, so they must be the ones that ship.
+    #[test]
+    fn the_protocols_defaults_are_those_of_the_settings() {
+        let shipped = from_settings(&Settings::new());
+        assert_eq!(format!("{shipped:#?}"), format!("{:#?}", Config::default()));
+    }
 }

@@ -174,7 +174,7 @@ impl Feeds {
                 Ok(Some(_)) => {}
                 Err(error) => {
                     self.has_failed = true;
-                    node.reporter()
+                    node.telemetry_writer()
                         .notice(now, notice::feed_stopped(entry.name.to_string(), error));
                     run_callback(|| drop(self.remove(id)));
                 }

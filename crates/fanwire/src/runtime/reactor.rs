@@ -261,7 +261,7 @@ impl Reactor {
         self.view_source.etcd.iter().for_each(|etcd| etcd.subscribe(subscription, patterns));
         // The size of the receive buffer matters only once the node subscribes.
         if let Some(notice) = io.capped_buffer.take() {
-            self.node.reporter().notice(now(), notice);
+            self.node.telemetry_writer().notice(now(), notice);
         }
         Ok(subscription)
     }

@@ -38,7 +38,7 @@ impl EventStore {
     /// Gives the node what the subscriber has measured of the time that events wait here.
     fn report_delays(&self, node: &mut Node) {
         let (longest, breaches) = self.state().take_delays();
-        node.reporter().delays(now(), Stage::ApplicationQueue, longest, breaches);
+        node.telemetry_writer().delays(now(), Stage::ApplicationQueue, longest, breaches);
     }
 }
 
@@ -119,7 +119,7 @@ impl SubscriptionSink {
     #[inline]
     pub fn report_shortages(&mut self, node: &mut Node) {
         while let Some(Unallocated { source, size, was_owed }) = self.shortages.pop() {
-            node.reporter().unallocated_message(self.now, source, size, was_owed);
+            node.telemetry_writer().unallocated_message(self.now, source, size, was_owed);
         }
     }
 

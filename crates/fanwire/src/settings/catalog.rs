@@ -128,6 +128,14 @@ const GIB: usize = 1 << 30;
 /// Keeps every deadline far from overflow.
 const YEAR: Duration = Duration::from_secs(365 * 86_400);
 
+// An entry has three lines:
+//
+//     Scope "name" "VALUE IN A USAGE LINE" = "default",
+//     field: Type = kind, fn(Argument),
+//     "Help";
+//
+// The scope decides which commands get the flag. The kind, from `kinds`, parses, checks and shows
+// the value. `fn(Argument),` is optional, and adds a method of `Settings` with the field's name.
 settings! {
     Node "interface" "NAME|IP|CIDR" = "none",
     interface: Option<String> = InterfaceSpec,

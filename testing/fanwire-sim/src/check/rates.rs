@@ -141,7 +141,7 @@ pub(crate) fn is_control_lane(data: &Data<'_>) -> bool {
                 | Frame::Fragment(_)
                 | Frame::Bind { .. }
                 | Frame::Barrier { .. }
-                | Frame::View(_)
+                | Frame::RegionView(_)
         )
     })
 }

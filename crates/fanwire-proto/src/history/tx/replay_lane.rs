@@ -47,7 +47,7 @@ impl ReplayLane {
         if lane.core.is_drained() || lane.core.is_out_of_credit() || lane.is_lagging() {
             return false;
         }
-        let is_allowed = limiter.allowance(now) > 0;
+        let is_allowed = limiter.available_bytes(now) > 0;
         if !is_allowed {
             limiter.want();
         }

@@ -48,7 +48,7 @@ impl Fanout {
         flow: FlowControlState,
         limiter: &Limiter,
     ) -> u64 {
-        let total = limiter.allowance(now);
+        let total = limiter.available_bytes(now);
         if !flow.any_unicast {
             return total;
         }
@@ -99,11 +99,12 @@ impl Fanout {
             if !core.receivers.gets_copies(index) {
                 continue;
             }
-            let (receiver, buffer) = (&mut core.receivers.bookkeeping()[index], &core.buffer);
+            let (receiver, buffer) =
+                (&mut core.receivers.as_mut_keeping_flow()[index], &core.buffer);
             let is_link = matches!(receiver.route, Route::Link(_));
             let due = packets_due(now, receiver, buffer, promised);
             let batch = due.start..due.end.min(due.start + core.pacer.batch_packets);
-            let bytes = if is_allowed || is_link { u64::MAX } else { limiter.allowance(now) };
+            let bytes = if is_allowed || is_link { u64::MAX } else { limiter.available_bytes(now) };
             let allowed = buffer.prefix(batch.clone(), bytes);
             let is_announced = announce_drop(core.id, receiver, tx);
             let sendable = if is_announced { allowed.clone() } else { batch.start..batch.start };

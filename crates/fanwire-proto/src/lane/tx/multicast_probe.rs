@@ -72,7 +72,9 @@ impl MulticastProbe {
         let is_round = now >= self.round_due;
         (self.suspects_due, self.suspects_not_before) = (Time::NEVER, now + SUSPECT_INTERVAL);
         let (mut targets, mut tries_recovery, mut needs_round) = (Vec::new(), false, false);
-        for receiver in core.receivers.bookkeeping().iter_mut().filter(|r| r.multicast.has_joined) {
+        for receiver in
+            core.receivers.as_mut_keeping_flow().iter_mut().filter(|r| r.multicast.has_joined)
+        {
             if receiver.is_unicast {
                 tries_recovery |= now >= self.recovery_due;
                 continue;

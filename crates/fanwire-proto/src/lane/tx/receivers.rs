@@ -76,7 +76,7 @@ impl Receivers {
 
     /// Keeps the cached flow control state, so it is only for what that does not depend on: a
     /// receiver's cursor, NAKs, probes and timers.
-    pub(super) fn bookkeeping(&mut self) -> &mut [ReceiverState] {
+    pub(super) fn as_mut_keeping_flow(&mut self) -> &mut [ReceiverState] {
         &mut self.list
     }
 

@@ -48,7 +48,8 @@ impl RepairQueue {
         nak: &Nak<'_>,
         core: &mut LaneCore,
     ) -> NakOutcome {
-        let (receiver, buffer) = (&mut core.receivers.bookkeeping()[index], &mut core.buffer);
+        let (receiver, buffer) =
+            (&mut core.receivers.as_mut_keeping_flow()[index], &mut core.buffer);
         receiver.naks.on_nak(now, nak.round_trip);
         let requester = receiver.hears_group().then_some(receiver.node);
         let gone = buffer.oldest().max(receiver.cursor.dropped_end);
@@ -92,7 +93,7 @@ impl RepairQueue {
         limiter: &mut Limiter,
         tx: &mut TxContext<'_>,
     ) -> SendOutcome {
-        let (receivers, buffer) = (core.receivers.bookkeeping(), &mut core.buffer);
+        let (receivers, buffer) = (core.receivers.as_mut_keeping_flow(), &mut core.buffer);
         let batch = core.pacer.batch_packets;
         let (mut index, mut total, mut idle_receivers) = (self.next_receiver.unwrap_or(0), 0, 0);
         while idle_receivers < receivers.len() {
@@ -114,7 +115,8 @@ impl RepairQueue {
                 (RetransmitMode::Multicast, Some(group)) => Route::Group(group),
                 _ => receiver.route,
             };
-            let range = buffer.prefix(range, limiter.allowance(now).div_ceil(SHARES_PER_BATCH));
+            let range =
+                buffer.prefix(range, limiter.available_bytes(now).div_ceil(SHARES_PER_BATCH));
             if range.is_empty() {
                 limiter.want();
             }

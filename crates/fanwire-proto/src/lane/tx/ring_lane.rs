@@ -203,7 +203,7 @@ impl RingLane {
             self.core.pacer.on_feed_without_credit(!self.is_drained());
             return false;
         }
-        self.core.admits_feed(limiter.allowance(now), limiter)
+        self.core.admits_feed(limiter.available_bytes(now), limiter)
     }
 
     /// Copies one batch of waiting packets into the ring.
@@ -219,7 +219,7 @@ impl RingLane {
         let mut outcome = SendOutcome::default();
         if !self.core.is_drained() && !self.writer.has_open_record() {
             let batch =
-                self.core.next_batch(now, flow.credit, limiter.allowance(now), tx.telemetry);
+                self.core.next_batch(now, flow.credit, limiter.available_bytes(now), tx.telemetry);
             if !batch.packets.is_empty() {
                 limiter.spend(now, self.write_packets(batch.packets.clone(), pool));
             }

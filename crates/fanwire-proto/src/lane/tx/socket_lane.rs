@@ -179,7 +179,7 @@ impl SocketLane {
         mtu_checks: &mut MtuChecks,
     ) -> Option<NakOutcome> {
         let index = self.core.receivers.find(node, nak.barrier)?;
-        let receiver = &mut self.core.receivers.bookkeeping()[index];
+        let receiver = &mut self.core.receivers.as_mut_keeping_flow()[index];
         if let Some(address) = receiver.udp_address()
             && receiver.black_hole.on_nak(nak, receiver.naks.requested_end(), &self.core.buffer)
         {
@@ -211,7 +211,7 @@ impl SocketLane {
             return;
         }
         // The time that measuring took is not held against the receivers behind the narrow path.
-        for receiver in core.receivers.bookkeeping() {
+        for receiver in core.receivers.as_mut_keeping_flow() {
             let addresses = [receiver.udp_address(), group.filter(|_| receiver.hears_group())];
             if addresses.into_iter().flatten().any(|address| paths.limit(address) == narrowest) {
                 receiver.reset_stall_timer();

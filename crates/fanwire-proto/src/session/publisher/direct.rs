@@ -40,7 +40,7 @@ impl DirectSend {
             && self.paused_until <= now
             && session.lane.socket.core.backlog() < Backlog::Batch
         {
-            if limiter.allowance(now) == 0 {
+            if limiter.available_bytes(now) == 0 {
                 limiter.want();
                 break;
             }

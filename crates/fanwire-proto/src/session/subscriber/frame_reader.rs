@@ -67,7 +67,7 @@ impl FrameReader {
             Frame::UnknownMessages(header) if self.order == DeliveryOrder::InOrder => {
                 streams.skip_to(header.topic, header.end(), cx);
             }
-            Frame::View(page) if self.order == DeliveryOrder::InOrder => self.view.add(&page),
+            Frame::RegionView(page) if self.order == DeliveryOrder::InOrder => self.view.add(&page),
             _ => {}
         }
         ReadResult::Consumed

@@ -290,7 +290,7 @@ impl Links {
             }
         }
         if let Some(notice) = self.listeners.take_notice() {
-            node.reporter().notice(now, notice);
+            node.telemetry_writer().notice(now, notice);
         }
     }
 

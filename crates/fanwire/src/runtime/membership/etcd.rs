@@ -163,7 +163,7 @@ impl Etcd {
     pub fn apply_changes(&self, node: &mut Node) {
         let EtcdChanges { nodes, notices } = self.observer.take();
         nodes.into_iter().for_each(|nodes| node.discovery_mut().set_registered(&nodes));
-        notices.into_iter().for_each(|notice| node.reporter().notice(now(), notice));
+        notices.into_iter().for_each(|notice| node.telemetry_writer().notice(now(), notice));
     }
 
     /// Begins to take the node out of etcd.

@@ -127,7 +127,7 @@ impl PublishReader {
                 Ok(_) => {}
                 Err(PublishError::NoMemory) => {
                     node.publish_path().skip_message(topic);
-                    node.reporter().notice(now, notice::message_discarded(message.len()));
+                    node.telemetry_writer().notice(now, notice::message_discarded(message.len()));
                     self.unallocated += 1;
                 }
                 // Publishers check the size, and the node closes only once this queue is empty.
