@@ -30,7 +30,7 @@ mod trace;
 pub use base::keys::{NodeKey, SubscriptionKey, TopicKey};
 pub use base::rng::Rng;
 pub use base::totals::Totals;
-pub use check::StreamRecord;
+pub use check::{LossReport, StreamRecord};
 pub use network::conditions::{Bottleneck, NetworkConditions};
 pub use network::datagram::{Datagram, Hop, Lan, SendReason};
 pub use network::mtu::MtuScope;

@@ -1,6 +1,6 @@
 //! Random scenarios. `scripts/simulate` runs the first test with many more seeds.
 
-use fanwire_sim::{RandomScenario, run_seeds};
+use fanwire_sim::{LossReport, RandomScenario, run_seeds};
 
 const USUAL_SEEDS: u64 = 300;
 
@@ -99,7 +99,7 @@ fn random_scenarios_keep_the_promise() {
     let regional = variable("SIM_REGIONS").is_some_and(|flag| flag > 0);
     let scenario = if regional { RandomScenario::regional } else { RandomScenario::new };
     let outcome = run_seeds(first..first.saturating_add(count), scenario);
-    println!("\n{}", outcome.totals);
+    println!("\n{}\n{}", outcome.totals, LossReport(&outcome.totals));
     let failed: Vec<_> = outcome.failures.iter().map(|failure| failure.seed).collect();
     assert!(failed.is_empty(), "{} of {count} seeds failed: {failed:?}", failed.len());
     for name in EXERCISED {

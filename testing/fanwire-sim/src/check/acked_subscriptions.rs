@@ -1,5 +1,6 @@
-//! Which subscriptions each publisher has honoured. A publisher tells only how many, so this
-//! reads it off the wire: a subscriber's status confirms a cut, whose `Begin` named a version.
+//! Which subscriptions each publisher has applied. A publisher tells only how many, so this is read
+//! off the wire: a subscriber's status acknowledges a barrier, whose `Begin` frame named a version
+//! of the subscriber's patterns.
 
 use std::collections::BTreeMap;
 
@@ -11,15 +12,16 @@ use crate::base::keys::{NodeKey, SubscriptionKey, TopicKey};
 
 #[derive(Debug, Default)]
 pub(super) struct AckedSubscriptions {
+    /// The version that each barrier of each publisher's sessions applies.
     begun: BTreeMap<(NodeKey, SessionId, BarrierId), Version>,
-    /// For a publisher and a subscriber.
+    /// The latest acknowledged version, for a publisher and a subscriber.
     confirmed: BTreeMap<(NodeKey, NodeKey), Version>,
-    /// The next number of each topic that the publisher had when it honoured the subscription.
+    /// The next sequence number of each topic when the subscription was acknowledged.
     heads: BTreeMap<(NodeKey, SubscriptionKey), BTreeMap<TopicKey, u64>>,
 }
 
 impl AckedSubscriptions {
-    pub fn watch(&mut self, from: NodeKey, packet: &Packet<'_>, oracle: &Oracle) {
+    pub fn on_send(&mut self, from: NodeKey, packet: &Packet<'_>, oracle: &Oracle) {
         match packet {
             Packet::Data(data) => {
                 for frame in data.frames {
@@ -59,7 +61,8 @@ impl AckedSubscriptions {
         *known = version;
     }
 
-    /// `None` until the subscription is honoured; 1 for a topic that is created after that.
+    /// The latest sequence number at which the stream may start. That is `None` until the
+    /// subscription is acknowledged, and 1 for a topic that is created after that.
     pub fn latest_start(
         &self,
         key: SubscriptionKey,

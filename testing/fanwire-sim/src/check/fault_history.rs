@@ -1,72 +1,71 @@
-//! Whether the faults so far are a real reason for a loss or a time-out.
+//! When each fault held. The simulator writes this record as it injects faults and drops packets,
+//! and no node is asked for any of it.
 
-use std::collections::{BTreeMap, BTreeSet};
-use std::time::Duration;
+use std::collections::BTreeMap;
 
 use fanwire_proto::Time;
 
 use crate::base::keys::{NodeKey, SubscriptionKey};
-use crate::seconds;
+use crate::base::spans::{Span, Spans};
 
-/// Random loss alone can outlast a time-out that is shorter than this.
-pub(super) const OUT_OF_LUCKS_REACH: Duration = seconds(2);
+/// Two nodes, in either order.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct NodePair(NodeKey, NodeKey);
 
-/// Faults are added up over the whole run, as one can follow on another.
-#[derive(Debug, Default)]
-pub(crate) struct FaultHistory {
-    /// The weather has been dropping packets.
-    pub lossy: bool,
-    /// From then on, not even a pace or a passive subscription excuses a loss.
-    pub strict_since: Option<Time>,
-    pauses: BTreeMap<NodeKey, Duration>,
-    partitions: BTreeMap<(NodeKey, NodeKey), Duration>,
-    neglect: BTreeMap<SubscriptionKey, Duration>,
-    ringless: BTreeSet<NodeKey>,
+impl NodePair {
+    pub fn of(one: NodeKey, other: NodeKey) -> Self {
+        Self(one.min(other), one.max(other))
+    }
 }
 
-fn add<K: Ord>(sums: &mut BTreeMap<K, Duration>, key: K, length: Duration) {
-    let sum = sums.entry(key).or_default();
-    *sum = sum.saturating_add(length);
+/// Something that holds for a while.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Fault {
+    Paused(NodeKey),
+    RefusingDials(NodeKey),
+    /// The node could not open, share or map a ring.
+    NoRing(NodeKey),
+    /// Packets do not pass in one direction or in both, or the nodes' TCP link is broken.
+    Partition(NodePair),
+    /// A packet between the nodes waits in a queue, or was lost at random and has not got through
+    /// since.
+    BadLuck(NodePair),
+    /// A scripted scenario drops every copy of some packets between the nodes.
+    Unrepairable(NodePair),
+    Unpolled(SubscriptionKey),
+    QueueFull(SubscriptionKey),
+    /// Anything that can make the node fall behind: a packet to or from it is dropped or reordered,
+    /// it cannot send, a ring overruns it, its address changes, or it is gone.
+    Setback(NodeKey),
+}
+
+#[derive(Debug, Default)]
+pub(crate) struct FaultHistory {
+    spans: BTreeMap<Fault, Spans>,
 }
 
 impl FaultHistory {
-    pub fn none_since(now: Time) -> Self {
-        Self { strict_since: Some(now), ..Self::default() }
+    pub fn record(&mut self, fault: Fault, span: Span) {
+        self.spans.entry(fault).or_default().add(span);
     }
 
-    pub fn paused(&mut self, node: NodeKey, length: Duration) {
-        add(&mut self.pauses, node, length);
+    /// Ends every fault early, but for those that a scripted scenario keeps up.
+    pub fn heal(&mut self, now: Time) {
+        for (fault, spans) in &mut self.spans {
+            if !matches!(fault, Fault::Unrepairable(_) | Fault::Setback(_) | Fault::BadLuck(_)) {
+                spans.truncate(now);
+            }
+        }
     }
 
-    pub fn parted(&mut self, from: NodeKey, to: NodeKey, length: Duration) {
-        add(&mut self.partitions, (from, to), length);
+    /// Whether the fault held at any moment of `window`.
+    pub fn held(&self, fault: Fault, window: Span) -> bool {
+        self.spans.get(&fault).is_some_and(|spans| spans.touches(window))
     }
 
-    pub fn unpolled(&mut self, key: SubscriptionKey, length: Duration) {
-        add(&mut self.neglect, key, length);
-    }
-
-    pub fn lacked_ring(&mut self, node: NodeKey) {
-        self.ringless.insert(node);
-    }
-
-    /// A ring that cannot be had ends its session.
-    pub fn may_have_lacked_ring(&self, one: NodeKey, other: NodeKey) -> bool {
-        self.ringless.contains(&one) || self.ringless.contains(&other)
-    }
-
-    /// Whether two nodes may have failed to hear each other for `timeout`. Half of it is
-    /// enough, as beacons and retries leave gaps of their own.
-    pub fn may_have_parted(&self, one: NodeKey, other: NodeKey, timeout: Duration) -> bool {
-        let pauses = [one, other].map(|node| self.pauses.get(&node));
-        let partitions = [(one, other), (other, one)].map(|way| self.partitions.get(&way));
-        let faults = pauses.into_iter().chain(partitions).flatten().copied();
-        faults.fold(Duration::ZERO, Duration::saturating_add) >= timeout / 2
-            || (self.lossy && timeout < OUT_OF_LUCKS_REACH)
-    }
-
-    /// Whether a queue may have been left alone for `max_stall`.
-    pub fn may_have_stalled(&self, key: SubscriptionKey, max_stall: Duration) -> bool {
-        self.neglect.get(&key).is_some_and(|&length| length >= max_stall / 10 * 9)
+    /// The moments of `window` at which any of the faults held.
+    pub fn union(&self, faults: impl IntoIterator<Item = Fault>, window: Span) -> Spans {
+        let spans = faults.into_iter().filter_map(|fault| self.spans.get(&fault));
+        spans.flat_map(|spans| spans.within(window)).collect()
     }
 }

@@ -5,75 +5,101 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
 use fanwire_proto::wire::{Data, Frame, Retained};
-use fanwire_proto::{LaneId, SubscriptionId};
+use fanwire_proto::{LaneId, SubscriptionId, Time};
 
 use super::oracle::{Oracle, TopicRecord};
 use crate::base::keys::{NodeKey, SubscriptionKey, TopicKey};
 
-/// What a publisher counts for a message beside its bytes, and at most what a subscriber does.
+/// What a publisher counts for a retained message beside its bytes.
 const RETAINED_OVERHEAD: usize = 8;
+
+/// The most that a subscriber counts for a live message that waits behind a history.
 const SET_ASIDE_OVERHEAD: usize = 64;
 
 #[derive(Debug, Default)]
-pub(crate) struct History {
+pub(super) struct HistoryOffers {
+    /// Each publisher's lanes that carry history.
     lanes: BTreeSet<(NodeKey, LaneId)>,
-    /// The end of the last offer of a topic to a subscription with this id, on any node.
-    offered: BTreeMap<(TopicKey, SubscriptionId), u64>,
+    /// One past the last sequence number that each subscription was offered of a topic.
+    ends: BTreeMap<(NodeKey, SubscriptionId, TopicKey), u64>,
 }
 
-fn cost(topic: &TopicRecord, overhead: usize) -> usize {
-    topic.lengths.iter().map(|len| len + overhead).sum()
+fn offers<'a>(data: &Data<'a>) -> impl Iterator<Item = Retained<'a>> {
+    data.frames
+        .filter_map(|frame| if let Frame::Retained(offer) = frame { Some(offer) } else { None })
 }
 
-/// Whether a publisher has published more than it may retain.
-fn is_short_of_bytes(node: NodeKey, oracle: &Oracle) -> bool {
-    let topics = oracle.topics.iter().filter(|topic| topic.node == node);
-    let bytes: usize = topics.map(|topic| cost(topic, RETAINED_OVERHEAD)).sum();
-    bytes > oracle.nodes[node.0].config.retain_bytes
+/// The memory that a topic's messages take, of those published from `since` on.
+fn bytes_since(topic: &TopicRecord, since: Time, overhead: usize) -> usize {
+    let first = topic.published_at.partition_point(|&at| at < since);
+    topic.lengths[first..].iter().map(|len| len + overhead).sum()
 }
 
-/// Whether the live messages of a node's subscriptions could fill the room for setting them aside.
-fn is_short_of_room(node: NodeKey, oracle: &Oracle) -> bool {
+/// Whether a publisher has published more bytes than it may retain.
+fn is_store_full(node: NodeKey, oracle: &Oracle) -> bool {
+    let bytes =
+        oracle.topics_of(node).map(|topic| bytes_since(topic, Time::ZERO, RETAINED_OVERHEAD));
+    bytes.sum::<usize>() > oracle.nodes[node.0].config.retain_bytes
+}
+
+/// Whether a publisher's full store has had to make room since `since`.
+fn has_evicted(node: NodeKey, since: Time, oracle: &Oracle) -> bool {
+    is_store_full(node, oracle)
+        && oracle.topics_of(node).any(|topic| topic.published_at.last() >= Some(&since))
+}
+
+/// Whether the live messages behind a node's histories could fill the memory that holds them.
+fn may_lack_room(node: NodeKey, oracle: &Oracle) -> bool {
     let own = oracle.subscriptions.iter().filter(|s| s.node == node && s.options.history > 0);
-    let topics = own.flat_map(|subscription| &subscription.matching);
-    let bytes: usize = topics.map(|topic| cost(&oracle.topics[topic.0], SET_ASIDE_OVERHEAD)).sum();
-    bytes >= oracle.nodes[node.0].config.memory / 4
+    let bytes = own.flat_map(|subscription| {
+        let topics = subscription.matching.iter().map(|topic| &oracle.topics[topic.0]);
+        topics.map(|topic| bytes_since(topic, subscription.made_at, SET_ASIDE_OVERHEAD))
+    });
+    bytes.sum::<usize>() >= oracle.nodes[node.0].config.memory / 4
 }
 
-impl History {
-    pub fn carries(&self, from: NodeKey, data: &Data<'_>) -> bool {
-        self.lanes.contains(&(from, data.lane))
+/// The least and the most messages by which a stream starts before the live messages.
+pub(super) fn depth(key: SubscriptionKey, topic: TopicKey, oracle: &Oracle) -> Range<u64> {
+    let (subscription, publisher) = (&oracle.subscriptions[key.0], oracle.topics[topic.0].node);
+    let most = subscription.options.history.min(oracle.nodes[publisher.0].config.retain);
+    // A publisher whose linger is over offers no history, and a closing subscriber asks for none.
+    let is_sure = most > 0
+        && oracle.is_open(publisher)
+        && oracle.is_open(subscription.node)
+        && !is_store_full(publisher, oracle);
+    (if is_sure { most } else { 0 })..most
+}
+
+impl HistoryOffers {
+    pub fn carries_history(&self, publisher: NodeKey, lane: LaneId) -> bool {
+        self.lanes.contains(&(publisher, lane))
     }
 
-    pub(super) fn watch(&mut self, from: NodeKey, data: &Data<'_>, oracle: &Oracle) {
-        for frame in data.frames {
-            let Frame::Retained(Retained { lane, subscription, first, next, name, .. }) = frame
-            else {
-                continue;
-            };
-            let publisher = &oracle.nodes[from.0];
-            assert!(next - first <= publisher.config.retain, "{from:?} retains too many of {name}");
-            self.lanes.insert((from, lane));
-            let end = self.offered.entry((publisher.topics[name], subscription)).or_default();
-            *end = next.max(*end);
+    pub fn on_send(&mut self, publisher: NodeKey, data: &Data<'_>, oracle: &Oracle) {
+        for Retained { lane, first, next, name, .. } in offers(data) {
+            let most = oracle.nodes[publisher.0].config.retain;
+            assert!(next - first <= most, "{publisher:?} retains too many of {name}");
+            self.lanes.insert((publisher, lane));
         }
     }
 
-    /// How many messages before the live ones a stream must start, and may.
-    pub(super) fn reach(key: SubscriptionKey, topic: TopicKey, oracle: &Oracle) -> Range<u64> {
-        let node = oracle.topics[topic.0].node;
-        let most =
-            oracle.subscriptions[key.0].options.history.min(oracle.nodes[node.0].config.retain);
-        // A publisher whose linger is over offers nothing more, and nor does a closing node ask.
-        let is_sure = most > 0
-            && oracle.is_open(node)
-            && oracle.is_open(oracle.subscriptions[key.0].node)
-            && !is_short_of_bytes(node, oracle);
-        (if is_sure { most } else { 0 })..most
+    pub fn on_arrival(
+        &mut self,
+        publisher: NodeKey,
+        to: NodeKey,
+        data: &Data<'_>,
+        oracle: &Oracle,
+    ) {
+        for Retained { subscription, next, name, .. } in offers(data) {
+            if let Some(&topic) = oracle.nodes[publisher.0].topics.get(name) {
+                let end = self.ends.entry((to, subscription, topic)).or_default();
+                *end = next.max(*end);
+            }
+        }
     }
 
-    /// Whether messages up to `last` were history that either side may have lacked the memory for.
-    pub(super) fn excuses_loss(
+    /// Whether the messages up to `last` were history that either node may have lacked memory for.
+    pub fn excuses_loss(
         &self,
         key: SubscriptionKey,
         topic: TopicKey,
@@ -81,9 +107,9 @@ impl History {
         oracle: &Oracle,
     ) -> bool {
         let subscription = &oracle.subscriptions[key.0];
-        subscription.options.history > 0
-            && self.offered.get(&(topic, subscription.id)).is_some_and(|&end| last < end)
-            && (is_short_of_bytes(oracle.topics[topic.0].node, oracle)
-                || is_short_of_room(subscription.node, oracle))
+        let end = self.ends.get(&(subscription.node, subscription.id, topic));
+        end.is_some_and(|&end| last < end)
+            && (has_evicted(oracle.topics[topic.0].node, subscription.made_at, oracle)
+                || may_lack_room(subscription.node, oracle))
     }
 }

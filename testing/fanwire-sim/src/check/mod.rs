@@ -1,9 +1,18 @@
 //! The checkers that watch every step. Each panics with the rule that was broken.
+//!
+//! They judge by three records, none of which a node can bend: the [`Oracle`] of what applications
+//! did and were told, the [`FaultHistory`] of what the simulator did, and the packets on the wire.
+//! [`Checkers`] passes each event to those that need it. This folder uses `base`, `network` and
+//! `services`.
 
 mod acked_subscriptions;
+mod bad_luck;
+mod excuse;
 mod fault_history;
+mod fault_window;
 mod history;
 mod loss_accounting;
+mod loss_report;
 mod nonces;
 mod oracle;
 mod overflow;
@@ -15,123 +24,241 @@ mod traffic;
 
 use std::time::Duration;
 
-use fanwire_proto::wire::{KeyHandshake, KeyHint, Packet, Subscribe};
-use fanwire_proto::{NodeId, Time};
+use fanwire_proto::wire::{Frames, KeyHandshake, KeyHint, Packet, Run, Subscribe};
+use fanwire_proto::{Delivery, LaneId, LinkId, NodeId, Route, StreamName, Time};
 
 use self::acked_subscriptions::AckedSubscriptions;
-pub(crate) use self::fault_history::FaultHistory;
-use self::history::History;
+use self::bad_luck::BadLuck;
+use self::excuse::{Excuse, ExcuseFinder};
+pub(crate) use self::fault_history::{Fault, FaultHistory, NodePair};
+use self::fault_window::SessionFaults;
+use self::history::HistoryOffers;
 use self::loss_accounting::LossAccounting;
+pub use self::loss_report::LossReport;
 use self::nonces::Nonces;
 pub(crate) use self::oracle::Oracle;
 pub use self::oracle::StreamRecord;
 use self::overflow::Overflow;
+use self::promise::Promise;
 use self::rates::Rates;
 pub(crate) use self::rates::is_control_lane;
+pub(crate) use self::silence::Processes;
 use self::silence::Silence;
 use self::traffic::Traffic;
-use crate::base::keys::{NodeKey, TopicKey};
+use crate::base::keys::{NodeKey, SubscriptionKey, TopicKey};
+use crate::base::spans::Span;
 use crate::base::totals::Totals;
+use crate::network::conditions::{DropCause, Transit};
 use crate::network::datagram::{Datagram, Hop, SendReason};
 use crate::services::ServiceOracle;
+
+/// One in this many lossless deliveries is tested for whether its loss would have been excused.
+const SAMPLE_INTERVAL: u64 = 64;
 
 #[derive(Debug, Default)]
 pub(crate) struct Checkers {
     pub oracle: Oracle,
-    pub fault_history: FaultHistory,
-    pub loss_accounting: LossAccounting,
-    pub traffic: Traffic,
     pub service_oracle: ServiceOracle,
+    pub fault_history: FaultHistory,
+    pub traffic: Traffic,
     pub rates: Rates,
-    pub history: History,
-    pub nonces: Nonces,
     pub silence: Silence,
+    /// Present in the runs in which no socket may overflow.
     pub overflow: Option<Overflow>,
     pub off: bool,
     /// If they are wanted: how long each delivery took, from the publication of its first message.
     pub delays: Option<Vec<Duration>>,
     acked: AckedSubscriptions,
+    bad_luck: BadLuck,
+    offers: HistoryOffers,
+    loss_accounting: LossAccounting,
+    nonces: Nonces,
+    lossless_deliveries: u64,
+    losses: Totals,
 }
 
+/// Packets.
 impl Checkers {
     pub fn on_send(&mut self, datagram: &Datagram) {
-        if datagram.reason == SendReason::RedundantCopy {
-            return self.on_copy(datagram);
-        }
+        let (from, len) = (datagram.from, datagram.bytes.len());
         if self.off {
             return;
         }
-        let (from, len) = (datagram.from, datagram.bytes.len());
+        if datagram.reason == SendReason::RedundantCopy {
+            // A node that knows only another's address on network B sends it nothing but copies.
+            return datagram
+                .packet()
+                .iter()
+                .for_each(|it| self.acked.on_send(from, it, &self.oracle));
+        }
         let most = self.oracle.nodes[from.0].config.datagram;
         assert!(len <= most, "{from:?} sent a datagram of {len} bytes, and may send {most}");
-        // A datagram in segments is judged as a whole, with its last.
-        let whole =
-            datagram.reassembled.clone().map(|bytes| Datagram { bytes, ..datagram.clone() });
-        let datagram = whole.as_ref().unwrap_or(datagram);
-        if matches!(datagram.packet(), Some(Packet::Segment(_))) {
-            return;
+        // A datagram in segments is judged as a whole, with its last segment.
+        match &datagram.reassembled {
+            Some(bytes) => self.check_whole(&Datagram { bytes: bytes.clone(), ..datagram.clone() }),
+            None if matches!(datagram.packet(), Some(Packet::Segment(_))) => {}
+            None => self.check_whole(datagram),
         }
-        self.nonces.on_send(datagram, &self.oracle.nodes[from.0].config);
-        let plain = datagram.plain();
+    }
+
+    fn check_whole(&mut self, datagram: &Datagram) {
+        let (&Datagram { from, sent_at, reason, .. }, oracle) = (datagram, &self.oracle);
+        let (plain, nodes) = (datagram.plain(), oracle.nodes.len() as u64);
+        self.nonces.on_send(datagram, &oracle.nodes[from.0].config);
         if KeyHandshake::decode(plain).is_some() || KeyHint::decode(plain).is_some() {
-            return self.traffic.on_control(datagram.sent_at, self.oracle.nodes.len() as u64);
+            return self.traffic.on_control(sent_at, nodes);
         }
         let (_, packet) = Packet::decode(plain)
             .unwrap_or_else(|why| panic!("{from:?} sent what would be rejected: {why:?}"));
-        self.acked.watch(from, &packet, &self.oracle);
-        self.traffic.on_send(datagram, &packet, self.oracle.nodes.len() as u64);
-        self.silence.on_send(datagram, &packet, &self.oracle);
-        match &packet {
-            Packet::Data(_) if datagram.reason == SendReason::PeerRepair => {
-                self.rates.on_forward(datagram, &self.oracle);
+        self.acked.on_send(from, &packet, oracle);
+        let Packet::Data(data) = packet else {
+            match packet {
+                Packet::Subscribe(subscribe) => check_passivity(from, &subscribe, oracle),
+                Packet::Status(status) => {
+                    let publisher = oracle.key(status.publisher).into_iter();
+                    publisher.for_each(|it| self.silence.on_status_sent((from, it), &status));
+                }
+                _ => {}
             }
-            Packet::Data(data) if self.history.carries(from, data) => {
-                self.rates.on_history(datagram, &self.oracle);
-            }
-            Packet::Data(data) => {
-                self.history.watch(from, data, &self.oracle);
-                self.rates.on_send(datagram, data, &self.oracle);
-            }
-            Packet::Subscribe(ask) => self.check_passivity(from, ask),
-            _ => {}
+            return self.traffic.on_control(sent_at, nodes);
+        };
+        self.traffic.on_data(datagram, &data, nodes);
+        if reason != SendReason::PeerRepair && self.offers.carries_history(from, data.lane) {
+            return self.rates.on_history(datagram, oracle);
+        }
+        self.rates.on_send(datagram, &data, oracle);
+        if matches!(reason, SendReason::Original | SendReason::Repair) {
+            self.offers.on_send(from, &data, oracle);
+            self.silence.on_frames_sent(sent_at, from, data.lane, data.frames);
         }
     }
 
-    /// A node that knows only another's second address sends it nothing but copies.
-    fn on_copy(&mut self, datagram: &Datagram) {
-        if let Some(packet) = datagram.packet() {
-            self.acked.watch(datagram.from, &packet, &self.oracle);
-        }
-    }
-
-    /// The hop is in its socket, or has been read from its link.
-    pub fn on_arrival(&mut self, hop: &Hop) {
-        self.service_oracle.has_heard.insert((hop.to, hop.datagram.from));
-        self.overflow.iter_mut().for_each(|overflow| overflow.on_queued(hop));
-        self.loss_accounting.arrived(hop, &self.oracle);
-        self.silence.on_arrival(hop, &self.oracle);
-    }
-
-    pub fn on_record(&mut self, now: Time, writer: NodeKey, len: usize) {
+    pub fn on_record(&mut self, now: Time, writer: NodeKey, record: &[u8]) {
         self.traffic.on_record();
         if !self.off {
-            self.rates.on_record(now, writer, len, &self.oracle);
+            self.rates.on_record(now, writer, record.len(), &self.oracle);
+            self.silence.on_frames_sent(now, writer, LaneId::NONE, Frames(record));
         }
     }
 
-    /// Publishers are told which subscriptions they must not wait for.
-    fn check_passivity(&self, node: NodeKey, ask: &Subscribe<'_>) {
-        for subscription in self.oracle.subscriptions.iter().filter(|s| s.node == node) {
-            let (id, passive) = (subscription.id, subscription.options.passive);
-            let mut wants = ask.patterns.iter().map(|pattern| pattern.interest);
-            assert!(
-                wants.all(|interest| interest.subscription != id || interest.passive == passive),
-                "{node:?} misstates whether {id:?} is passive"
-            );
+    /// The network will carry a hop.
+    pub fn on_transit(&mut self, now: Time, hop: &Hop, transit: Transit) {
+        BadLuck::on_transit(hop, transit.arrival, &self.oracle, &mut self.fault_history);
+        if transit.is_held_back {
+            self.traffic.on_drop(hop);
+            self.on_setback(hop.to, Span { start: now, end: transit.arrival });
         }
     }
 
-    /// A publisher may count only those that are held to start in time.
+    pub fn on_drop(&mut self, now: Time, hop: &Hop, cause: DropCause) {
+        self.traffic.on_drop(hop);
+        self.on_setback(hop.to, Span::at(now));
+        if matches!(hop.datagram.route, Route::Unicast(_)) {
+            self.on_setback(hop.datagram.from, Span::at(now));
+        }
+        if cause.is_random() {
+            self.bad_luck.on_drop(now, hop, &self.oracle, &mut self.fault_history);
+        }
+    }
+
+    /// The hop is in its receiver's socket, or has been read from its link.
+    pub fn on_arrival(&mut self, now: Time, hop: &Hop) {
+        let (oracle, from) = (&mut self.oracle, hop.datagram.from);
+        if oracle.nodes[from.0].gone_at.is_some() {
+            let seems_alive = oracle.heard_from_gone(now, from, hop.to);
+            self.fault_history.record(Fault::Setback(from), seems_alive);
+        }
+        match hop.datagram.route {
+            Route::Link(_) => BadLuck::on_transit(hop, now, oracle, &mut self.fault_history),
+            _ => self.bad_luck.on_attempt(now, hop, oracle, &mut self.fault_history),
+        }
+        self.overflow.iter_mut().for_each(|overflow| overflow.on_queued(hop));
+        self.loss_accounting.on_arrival(hop, oracle);
+        self.service_oracle.has_heard.insert((hop.to, from));
+        if let Ok((header, Packet::Data(data))) = Packet::decode(hop.datagram.plain())
+            && let Some(publisher) = oracle.key(header.source)
+        {
+            self.offers.on_arrival(publisher, hop.to, &data, oracle);
+            self.silence.on_arrival((hop.to, publisher), Some(&data));
+        }
+        self.silence.on_arrival((hop.to, from), None);
+    }
+
+    /// An attacker hands a node an earlier hop, which the node may not have had before.
+    pub fn on_replay(&mut self, hop: &Hop) {
+        self.loss_accounting.on_arrival(hop, &self.oracle);
+    }
+
+    pub fn on_link_full(&mut self, now: Time, link: LinkId, receiver: Option<NodeKey>) {
+        self.rates.on_link_full(link);
+        receiver.into_iter().for_each(|node| self.on_setback(node, Span::at(now)));
+    }
+
+    pub fn on_setback(&mut self, node: NodeKey, span: Span) {
+        self.fault_history.record(Fault::Setback(node), span);
+    }
+}
+
+/// Applications.
+impl Checkers {
+    pub fn on_delivery(
+        &mut self,
+        now: Time,
+        key: SubscriptionKey,
+        name: StreamName<'_>,
+        delivery: Delivery<'_>,
+    ) {
+        if self.off {
+            return;
+        }
+        let topic = self.oracle.topic(name.source, name.topic);
+        let topic = topic.unwrap_or_else(|| panic!("{key:?} got a topic nobody has: {name:?}"));
+        let known = self.oracle.subscriptions[key.0].streams.get_mut(&topic).map(std::mem::take);
+        let (oracle, faults) = (&self.oracle, &self.fault_history);
+        let publisher = oracle.topics[topic.0].node;
+        let subscriber = oracle.subscriptions[key.0].node;
+        let session = SessionFaults { now, publisher, subscriber, oracle, faults };
+        let excuses = ExcuseFinder { key, session };
+        let promise = Promise { excuses, topic, acked: &self.acked, offers: &self.offers };
+        let verdict = match known {
+            None => promise.check_start(delivery).map(|stream| (stream, None)),
+            Some(mut stream) => promise.check_next(&mut stream, delivery).map(|why| (stream, why)),
+        };
+        let (mut stream, excuse) =
+            verdict.unwrap_or_else(|broken| panic!("{} {broken}", oracle.name(key, topic)));
+
+        if let (Delivery::Loss { first, last }, Some(excuse)) = (delivery, excuse) {
+            self.losses.add(excuse.label(), last + 1 - first);
+            if excuses.is_lossless() && excuse != Excuse::HistoryMemory {
+                self.loss_accounting.on_loss(now, publisher, key);
+            }
+        }
+        if let Delivery::Run(Run { seq, .. })
+        | Delivery::Message { seq, .. }
+        | Delivery::Loss { first: seq, .. } = delivery
+        {
+            let published_at = oracle.topics[topic.0].time_of(seq);
+            stream.longest_delay = stream.longest_delay.max(now - published_at);
+            self.delays.iter_mut().for_each(|delays| delays.push(now - published_at));
+            if excuse.is_none() && excuses.is_lossless() {
+                self.lossless_deliveries += 1;
+                if self.lossless_deliveries.is_multiple_of(SAMPLE_INTERVAL) {
+                    let is_in_window = excuses.for_loss(published_at).is_some();
+                    self.losses.count(loss_report::SAMPLED);
+                    self.losses.add(loss_report::SAMPLED_IN_WINDOW, is_in_window.into());
+                }
+            }
+        }
+        self.oracle.subscriptions[key.0].streams.insert(topic, stream);
+    }
+
+    pub fn sample_silence(&mut self, now: Time, processes: &impl Processes) {
+        if !self.off {
+            self.silence.sample(now, &self.oracle, &self.fault_history, processes);
+        }
+    }
+
+    /// A publisher may count only the subscriptions that are sure to get its next message.
     pub fn check_subscriber_count(&self, topic: TopicKey, counted: usize) {
         let record = &self.oracle.topics[topic.0];
         let is_sure = |key: &&_| self.acked.latest_start(**key, topic, &self.oracle).is_some();
@@ -144,18 +271,26 @@ impl Checkers {
         );
     }
 
-    /// The node crashes, or begins to close.
-    pub fn on_departure(&mut self, node: NodeKey) {
-        let oracle = &self.oracle;
-        self.loss_accounting.withdrawn(|key| oracle.subscriptions[key.0].node == node, oracle);
+    pub fn on_unsubscribe(&mut self, key: SubscriptionKey) {
+        self.loss_accounting.on_gone(|other| other == key, &self.oracle);
+        self.oracle.subscriptions[key.0].removed = true;
+        self.traffic.on_call();
     }
 
-    pub fn add_to(&self, totals: &mut Totals) {
-        totals.add("nonces: checked", self.nonces.count());
-        totals.add("nonces: met again, same bytes", self.nonces.repeats);
-        self.oracle.add_to(totals);
+    /// The node's application begins to close it.
+    pub fn on_close(&mut self, now: Time, node: NodeKey) {
+        self.forget_losses_of(node);
+        self.oracle.nodes[node.0].closing_since = Some(now);
+        self.traffic.on_call();
     }
 
+    pub fn on_crash(&mut self, now: Time, node: NodeKey) {
+        self.forget_losses_of(node);
+        self.oracle.nodes[node.0].crashed = true;
+        self.on_exit(now, node);
+    }
+
+    /// The node has finished closing, and reports these subscribers as unconfirmed.
     pub fn on_stop(&mut self, now: Time, node: NodeKey, unconfirmed: &[NodeId]) {
         let record = &mut self.oracle.nodes[node.0];
         let linger = record.config.linger;
@@ -165,5 +300,50 @@ impl Checkers {
         });
         assert!(unconfirmed.is_empty() || lingered, "{node:?} gave up before its linger ran out");
         record.unconfirmed = Some(unconfirmed.to_vec());
+        self.on_exit(now, node);
+    }
+
+    /// The node may hold its publishers back until they time it out.
+    fn on_exit(&mut self, now: Time, node: NodeKey) {
+        self.oracle.nodes[node.0].gone_at = Some(now);
+        let timeouts = self.oracle.nodes.iter().map(|node| node.config.node_timeout);
+        self.on_setback(node, Span::lasting(now, timeouts.max().unwrap_or_default()));
+    }
+
+    fn forget_losses_of(&mut self, node: NodeKey) {
+        let oracle = &self.oracle;
+        self.loss_accounting.on_gone(|key| oracle.subscriptions[key.0].node == node, oracle);
+    }
+
+    /// From now on nothing excuses a loss, not even a pace or a passive subscription.
+    pub fn forbid_losses(&mut self, now: Time) {
+        self.oracle.lossless_since = Some(now);
+        self.fault_history = FaultHistory::default();
+    }
+
+    /// Every node has closed or crashed.
+    pub fn on_end_of_run(&self) {
+        self.loss_accounting.check(&self.oracle);
+    }
+
+    pub fn add_to(&self, totals: &mut Totals) {
+        totals.add("nonces: checked", self.nonces.count());
+        totals.add("nonces: met again, same bytes", self.nonces.repeats);
+        totals.merge(&self.losses);
+        let streams = self.oracle.subscriptions.iter().flat_map(|it| it.streams.values());
+        totals.add(loss_report::DELIVERED, streams.map(|stream| stream.delivered).sum());
+        self.oracle.add_to(totals);
+    }
+}
+
+/// Publishers are told which subscriptions they must not wait for.
+fn check_passivity(node: NodeKey, subscribe: &Subscribe<'_>, oracle: &Oracle) {
+    for subscription in oracle.subscriptions.iter().filter(|s| s.node == node) {
+        let (id, passive) = (subscription.id, subscription.options.passive);
+        let mut interests = subscribe.patterns.iter().map(|pattern| pattern.interest);
+        assert!(
+            interests.all(|interest| interest.subscription != id || interest.passive == passive),
+            "{node:?} misstates whether {id:?} is passive"
+        );
     }
 }

@@ -1,4 +1,4 @@
-//! A node with a key seals all that it sends, and no nonce ever seals two different packets,
+//! A node with a key encrypts all that it sends, and no nonce is used for two different packets,
 //! whichever nodes send them.
 
 use std::collections::BTreeMap;
@@ -13,15 +13,15 @@ use crate::network::datagram::Datagram;
 type Nonce = (u32, Incarnation, Series, u64);
 
 #[derive(Debug, Default)]
-pub(crate) struct Nonces {
-    sealed: BTreeMap<Nonce, Rc<[u8]>>,
-    /// The packets that were found to be the same bytes as before.
+pub(super) struct Nonces {
+    packets: BTreeMap<Nonce, Rc<[u8]>>,
+    /// How often a nonce came again with the same bytes, as a repair does.
     pub repeats: u64,
 }
 
 impl Nonces {
     pub fn count(&self) -> u64 {
-        self.sealed.len() as u64
+        self.packets.len() as u64
     }
 
     pub fn on_send(&mut self, datagram: &Datagram, config: &Config) {
@@ -31,7 +31,7 @@ impl Nonces {
             return assert!(may_be_plain, "{from:?} has a key, and sent a packet in the clear");
         };
         let nonce = (envelope.key_id, envelope.incarnation(), envelope.series, envelope.number);
-        if let Some(earlier) = self.sealed.insert(nonce, bytes.clone()) {
+        if let Some(earlier) = self.packets.insert(nonce, bytes.clone()) {
             assert!(earlier == *bytes, "{from:?} used a nonce for a second packet: {envelope:?}");
             self.repeats += 1;
         }

@@ -1,5 +1,5 @@
-//! Over any interval, data, ring records, repairs and history each keep within their limit, 2 ms and one
-//! packet.
+//! Over any interval, a node's data, ring records, repairs and history each keep within their rate
+//! limit, plus 2 ms and one packet. No packet goes the same way twice except as a repair.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
@@ -15,124 +15,160 @@ use crate::network::datagram::{Datagram, SendReason};
 
 const BURST: Duration = millis(2);
 
-/// Where a lane's new packets have gone.
+/// What has a rate limit of its own.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+enum Flow {
+    Data,
+    Ring,
+    Repair,
+    PeerRepair,
+    History,
+}
+
+/// Where the original packets of one lane have gone.
 #[derive(Debug, Default)]
 struct Fanout {
-    /// One past the highest packet that each route has had.
-    ends: Vec<(Route, u64)>,
-    /// The time of the latest burst, and the routes that it took.
-    burst: (Time, Vec<Route>),
+    /// One past the highest packet sent on a route. A route has an entry for each subscriber there.
+    frontiers: Vec<(Route, u64)>,
+    /// The time of the latest burst.
+    burst_at: Time,
+    burst_routes: Vec<Route>,
+}
+
+impl Fanout {
+    /// Returns whether one of the route's `subscribers` has not been sent this packet before.
+    fn advance(&mut self, route: Route, number: u64, subscribers: usize) -> bool {
+        let on_route = self.frontiers.iter_mut().filter(|(known, _)| *known == route);
+        let mut frontiers: Vec<_> = on_route.map(|(_, frontier)| frontier).collect();
+        let has_room = frontiers.len() < subscribers;
+        match frontiers.iter_mut().filter(|frontier| ***frontier <= number).max() {
+            Some(frontier) => **frontier = number + 1,
+            None if has_room => self.frontiers.push((route, number + 1)),
+            None => return false,
+        }
+        true
+    }
+
+    /// The routes that the lane has sent on at this instant, including `route`.
+    fn burst(&mut self, now: Time, route: Route) -> &[Route] {
+        if std::mem::replace(&mut self.burst_at, now) != now {
+            self.burst_routes.clear();
+        }
+        if !self.burst_routes.contains(&route) {
+            self.burst_routes.push(route);
+        }
+        &self.burst_routes
+    }
 }
 
 #[derive(Debug, Default)]
 pub(crate) struct Rates {
     fanouts: BTreeMap<(NodeKey, LaneId), Fanout>,
-    /// When a flow at exactly the limit would have sent as much.
-    paid_until: BTreeMap<(NodeKey, &'static str), Time>,
-    /// The links that have had all their copies. One that is new or has been full catches up at
-    /// its own pace, with copies that were paid for when they were due.
-    level: BTreeSet<LinkId>,
-    /// Those that have been sent data in this turn, and those that have refused something.
+    /// When a flow at exactly its limit would have sent as much as this flow has.
+    paid_until: BTreeMap<(NodeKey, Flow), Time>,
+    /// The links that have no backlog. A link that is new or has been full catches up at its own
+    /// speed, with packets that were charged to the limit when they were due.
+    caught_up: BTreeSet<LinkId>,
+    /// The links that have been sent data in this duty cycle.
     served: BTreeSet<LinkId>,
-    refused: BTreeSet<LinkId>,
+    /// The links that have been found full in this duty cycle.
+    full: BTreeSet<LinkId>,
 }
 
 impl Rates {
-    pub fn on_refusal(&mut self, link: LinkId) {
-        self.refused.insert(link);
+    pub(super) fn on_link_full(&mut self, link: LinkId) {
+        self.full.insert(link);
     }
 
-    /// A node's turn is over, and it may have `more` to send. Returns whether a link was full.
-    pub fn end_cycle(&mut self, more: bool) -> bool {
-        let refused = !self.refused.is_empty();
-        self.level.extend(std::mem::take(&mut self.served).into_iter().filter(|_| !more));
-        while let Some(link) = self.refused.pop_first() {
-            self.level.remove(&link);
-        }
-        refused
+    /// A node's duty cycle is over. Returns whether the node found a link full.
+    pub fn end_cycle(&mut self, has_more: bool) -> bool {
+        let (served, full) = (std::mem::take(&mut self.served), std::mem::take(&mut self.full));
+        self.caught_up.extend(served.into_iter().filter(|_| !has_more));
+        full.iter().for_each(|link| _ = self.caught_up.remove(link));
+        !full.is_empty()
     }
 
+    /// Returns whether the datagram is charged to a limit as it leaves.
+    fn on_route(&mut self, route: Route) -> bool {
+        let Route::Link(link) = route else { return true };
+        self.served.insert(link);
+        self.caught_up.contains(&link)
+    }
+
+    /// A packet of a control lane or a data lane.
     pub(super) fn on_send(&mut self, datagram: &Datagram, data: &Data<'_>, oracle: &Oracle) {
         let Datagram { sent_at: now, from, route, reason, .. } = *datagram;
-        let (config, len) = (&oracle.nodes[from.0].config, datagram.bytes.len());
-        let link = if let Route::Link(link) = route { Some(link) } else { None };
-        self.served.extend(link);
-        if is_control_lane(data) || reason == SendReason::Replay {
-            return;
-        }
-        if reason == SendReason::Repair {
-            return self.pay(now, (from, "repair"), config.repair_limit, len, config.datagram);
-        }
-        let Fanout { ends, burst } = self.fanouts.entry((from, data.lane)).or_default();
-        let end =
-            ends.extract_if(.., |(known, _)| *known == route).next().map_or(0, |(_, end)| end);
-        ends.push((route, end.max(data.number + 1)));
-        assert!(
-            data.number >= end || members_at(route, oracle) > 1,
-            "{from:?} sent a packet to {route:?} again, and not as a repair"
-        );
-        if std::mem::replace(&mut burst.0, now) != now {
-            burst.1.clear();
-        }
-        if !burst.1.contains(&route) {
-            burst.1.push(route);
-        }
-        let copies: usize = burst.1.iter().map(|&route| members_at(route, oracle)).sum();
-        let is_timely = link.is_none_or(|link| self.level.contains(&link));
-        if let Some(limit) = config.data_limit.filter(|_| is_timely) {
-            self.pay(now, (from, "data"), limit, len, config.datagram * copies);
+        let (is_charged, len) = (self.on_route(route), datagram.bytes.len());
+        match reason {
+            _ if is_control_lane(data) => {}
+            SendReason::Replay | SendReason::RedundantCopy => {}
+            SendReason::Repair => self.charge(now, from, Flow::Repair, len, 1, oracle),
+            SendReason::PeerRepair => self.charge(now, from, Flow::PeerRepair, len, 1, oracle),
+            SendReason::Original => {
+                let subscribers = |route| subscribers_at(now, from, route, oracle);
+                let fanout = self.fanouts.entry((from, data.lane)).or_default();
+                assert!(
+                    fanout.advance(route, data.number, subscribers(route)),
+                    "{from:?} sent a packet to {route:?} again, and not as a repair"
+                );
+                let copies = fanout.burst(now, route).iter().copied().map(subscribers).sum();
+                if is_charged {
+                    self.charge(now, from, Flow::Data, len, copies, oracle);
+                }
+            }
         }
     }
 
-    /// First copies and repairs share one limit. On a link they may be paid for before they fit.
+    /// A packet of a history's lane. Originals and repairs share one limit.
     pub(super) fn on_history(&mut self, datagram: &Datagram, oracle: &Oracle) {
         let Datagram { sent_at: now, from, route, reason, .. } = *datagram;
-        let link = if let Route::Link(link) = route { Some(link) } else { None };
-        self.served.extend(link);
-        let (config, len) = (&oracle.nodes[from.0].config, datagram.bytes.len());
-        if reason != SendReason::Replay && link.is_none_or(|link| self.level.contains(&link)) {
-            self.pay(now, (from, "history"), config.history_limit, len, config.datagram);
+        if self.on_route(route) && reason != SendReason::Replay {
+            self.charge(now, from, Flow::History, datagram.bytes.len(), 1, oracle);
         }
-    }
-
-    pub(super) fn on_forward(&mut self, datagram: &Datagram, oracle: &Oracle) {
-        let Datagram { sent_at: now, from, .. } = *datagram;
-        let (config, len) = (&oracle.nodes[from.0].config, datagram.bytes.len());
-        self.pay(now, (from, "peer repair"), config.repair_limit, len, config.datagram);
     }
 
     pub(super) fn on_record(&mut self, now: Time, writer: NodeKey, len: usize, oracle: &Oracle) {
-        let config = &oracle.nodes[writer.0].config;
-        if let Some(limit) = config.data_limit {
-            self.pay(now, (writer, "ring"), limit, len, config.datagram);
-        }
+        self.charge(now, writer, Flow::Ring, len, 1, oracle);
     }
 
-    /// The flow may run `over` by this many bytes.
-    fn pay(
+    /// Charges `len` bytes to a flow, which may be ahead of its limit by `copies` packets.
+    fn charge(
         &mut self,
         now: Time,
-        key: (NodeKey, &'static str),
-        limit: u64,
+        node: NodeKey,
+        flow: Flow,
         len: usize,
-        over: usize,
+        copies: usize,
+        oracle: &Oracle,
     ) {
-        let paid_until = self.paid_until.entry(key).or_default();
+        let config = &oracle.nodes[node.0].config;
+        let limit = match flow {
+            Flow::Data | Flow::Ring => config.data_limit,
+            Flow::Repair | Flow::PeerRepair => Some(config.repair_limit),
+            Flow::History => Some(config.history_limit),
+        };
+        let Some(limit) = limit else { return };
+        let paid_until = self.paid_until.entry((node, flow)).or_default();
         *paid_until = now.max(*paid_until) + time_to_send(len, limit);
-        let ((from, flow), ahead, most) =
-            (key, *paid_until - now, BURST + time_to_send(over, limit));
-        assert!(ahead <= most, "{from:?} is {ahead:?} ahead of its {flow} limit; {most:?} at most");
+        let (ahead, most) =
+            (*paid_until - now, BURST + time_to_send(config.datagram * copies, limit));
+        assert!(
+            ahead <= most,
+            "{node:?} is {ahead:?} ahead of its {flow:?} limit; {most:?} at most"
+        );
     }
 }
 
-/// A node that has crashed may still be a member when its successor joins from the same port.
-fn members_at(route: Route, oracle: &Oracle) -> usize {
+/// How many subscribers a publisher may have on a route. A node that has crashed stays a subscriber
+/// until it is timed out, beside a successor at its address. The successor has the same NAT port
+/// too, as a NAT's mapping outlives the process behind it.
+fn subscribers_at(now: Time, publisher: NodeKey, route: Route, oracle: &Oracle) -> usize {
     let Route::Unicast(address) = route else { return 1 };
-    let nodes = oracle.nodes.iter();
-    1 + nodes.filter(|node| node.crashed && node.ports.contains(&address.port())).count()
+    let is_subscriber = |&node: &NodeKey| oracle.may_seem_alive(now, node, publisher);
+    oracle.nodes_at(address, publisher).filter(is_subscriber).count().max(1)
 }
 
-/// Private lanes, which carry only orders, are outside both limits.
+/// Control lanes are outside every rate limit.
 pub(crate) fn is_control_lane(data: &Data<'_>) -> bool {
     data.frames.into_iter().next().is_some_and(|frame| {
         !matches!(

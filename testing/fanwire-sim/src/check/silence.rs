@@ -1,62 +1,96 @@
-//! No silent stop: while a publisher publishes, each of its subscriptions gets a message, a loss or
-//! an end within twice `node-timeout`. No partition, dead link or change of address excuses that.
+//! No stream stops in silence. A subscription that is owed a message, or whose publisher is no
+//! longer heard, gets a message, a loss or an end within twice `node-timeout`. No partition, broken
+//! link or change of address excuses that.
+//!
+//! The checker samples the waits at intervals. An interval is left out of a wait only for a cause
+//! that the simulator saw for itself.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use fanwire_proto::wire::{Frame, Packet, Status};
-use fanwire_proto::{LaneId, Time, TopicId};
+use fanwire_proto::wire::{Data, Frame, Frames, Status};
+use fanwire_proto::{EndReason, LaneId, Repair, Time, TopicId};
 
-use super::Checkers;
-use super::fault_history::OUT_OF_LUCKS_REACH;
-use super::oracle::Oracle;
+use super::excuse::ExcuseFinder;
+use super::fault_history::{Fault, FaultHistory, NodePair};
+use super::fault_window::SessionFaults;
+use super::oracle::{Oracle, StreamRecord};
 use crate::base::keys::{NodeKey, SubscriptionKey, TopicKey};
-use crate::network::datagram::{Datagram, Hop, SendReason};
-use crate::seconds;
+use crate::base::spans::Span;
+use crate::{millis, seconds};
+
+/// The samples in the shortest `node-timeout` of any node.
+const SAMPLES_PER_TIMEOUT: u32 = 10;
+
+/// How long a publisher that is held back may go without sending: the longest interval between two
+/// NAKs, and that between two heartbeats.
+const RETRY_INTERVAL: Duration = millis(150);
+
+/// A subscribing node and a publisher.
+type Session = (NodeKey, NodeKey);
+
+/// What the checker must know of the processes.
+pub(crate) trait Processes {
+    /// The application has published without a flush, so its node need not send yet.
+    fn is_unflushed(&self, node: NodeKey) -> bool;
+    /// The node has subscribers and topics that the oracle does not list.
+    fn uses_services(&self, node: NodeKey) -> bool;
+    fn reads_ring(&self, reader: NodeKey, writer: NodeKey) -> bool;
+}
 
 /// One subscription's wait for one publisher.
-#[derive(Debug)]
+#[derive(Clone, Copy, Debug, Default)]
 struct Wait {
-    /// A figure that changes with each event of the subscription's streams from that publisher.
+    /// A number that changes with each event of the subscription's streams from the publisher.
     events: u64,
-    length: Duration,
+    /// For how long a message has been owed.
+    owed: Duration,
+    /// For how long a stream has been open with no packet from the publisher.
+    unheard: Duration,
+}
+
+/// What has been seen on the wire since the last sample.
+#[derive(Debug, Default)]
+struct Activity {
+    /// Some packet of the publisher has reached the subscriber.
+    heard: BTreeSet<Session>,
+    /// Data has reached the subscriber. It may be part of a large message, or of another topic.
+    flowing: BTreeSet<Session>,
+    /// The nodes that a fragment of a large message has reached.
+    reassembling: BTreeSet<NodeKey>,
 }
 
 #[derive(Debug, Default)]
 pub(crate) struct Silence {
+    /// When the next sample is due.
     pub due: Time,
-    /// The publishers and subscribing nodes between which a story drops every copy of some packets.
-    /// `max-stall` says how long those are waited for. No random scenario has any.
-    pub unrepairable: BTreeSet<(NodeKey, NodeKey)>,
-    last_look: Time,
-    /// The highest message of each topic that has left its publisher on each lane. A topic may go
-    /// on a lane for each region, at different speeds. `LaneId::NONE` stands for every lane.
+    last_sample: Time,
+    activity: Activity,
+    /// When each publisher last sent data, to anyone.
+    last_sent: BTreeMap<NodeKey, Time>,
+    /// The highest sequence number of each topic that has left its publisher, on each lane.
+    /// `LaneId::NONE` stands for the publisher's rings.
     sent: BTreeMap<(NodeKey, TopicId), BTreeMap<LaneId, u64>>,
-    /// The lanes that each subscribing node has reported on, with their publisher.
-    joined: BTreeSet<(NodeKey, NodeKey, LaneId)>,
-    /// The pairs of a subscribing node and a publisher between which data has arrived since the
-    /// last look. It may be part of a large message, or of a backlog on other topics.
-    flowing: BTreeSet<(NodeKey, NodeKey)>,
-    /// The pairs of a subscribing node and a publisher whose last report on the private lane said
-    /// that it waits for a cut. The packets before a cut are shared with other subscribers.
-    at_a_cut: BTreeSet<(NodeKey, NodeKey)>,
-    /// The same pairs, with a data lane whose last report said that the subscriber has no room.
-    held: BTreeMap<(NodeKey, NodeKey), LaneId>,
-    /// The nodes at which part of a large message has arrived since the last look. Under a small
-    /// `memory`, the next large message waits until that one is whole.
-    reassembling: BTreeSet<NodeKey>,
+    /// The lanes on which each subscriber has sent a status.
+    joined: BTreeSet<(Session, LaneId)>,
+    /// The subscriber's last status on the control lane said that it waits at a barrier.
+    at_barrier: BTreeSet<Session>,
+    /// A data lane for which the subscriber's last status said that it has no room.
+    held: BTreeMap<Session, LaneId>,
     waits: BTreeMap<(SubscriptionKey, NodeKey), Wait>,
 }
 
 impl Silence {
-    pub fn on_send(&mut self, datagram: &Datagram, packet: &Packet<'_>, oracle: &Oracle) {
-        if let Packet::Status(status) = packet
-            && let Some(publisher) = oracle.key(status.publisher)
-        {
-            self.on_status((datagram.from, publisher), status);
-        }
-        let (Packet::Data(data), SendReason::Original) = (packet, datagram.reason) else { return };
-        for frame in data.frames {
+    /// A publisher has sent a packet on `lane`, or has written a record to a ring.
+    pub(super) fn on_frames_sent(
+        &mut self,
+        now: Time,
+        publisher: NodeKey,
+        lane: LaneId,
+        frames: Frames<'_>,
+    ) {
+        self.last_sent.insert(publisher, now);
+        for frame in frames {
             let (topic, last) = match frame {
                 Frame::Run(run) => (run.topic, run.end() - 1),
                 Frame::Fragment(part) if part.offset + part.bytes.len() == part.total => {
@@ -64,105 +98,194 @@ impl Silence {
                 }
                 _ => continue,
             };
-            self.note_sent(datagram.from, topic, data.lane, last);
+            let highest = self.sent.entry((publisher, topic)).or_default().entry(lane).or_default();
+            *highest = last.max(*highest);
         }
     }
 
-    fn on_status(&mut self, pair: (NodeKey, NodeKey), status: &Status) {
-        self.joined.insert((pair.0, pair.1, status.lane));
+    pub(super) fn on_status_sent(&mut self, session: Session, status: &Status) {
+        self.joined.insert((session, status.lane));
         match (status.lane == status.session.control_lane(), status.held) {
-            (true, true) => _ = self.at_a_cut.insert(pair),
-            (true, false) => _ = self.at_a_cut.remove(&pair),
-            (false, true) => _ = self.held.insert(pair, status.lane),
-            (false, false) => self.held.retain(|of, lane| (*of, *lane) != (pair, status.lane)),
+            (true, true) => _ = self.at_barrier.insert(session),
+            (true, false) => _ = self.at_barrier.remove(&session),
+            (false, true) => _ = self.held.insert(session, status.lane),
+            (false, false) => self.held.retain(|of, lane| (*of, *lane) != (session, status.lane)),
         }
     }
 
-    pub fn note_sent(&mut self, publisher: NodeKey, topic: TopicId, lane: LaneId, seq: u64) {
-        let highest = self.sent.entry((publisher, topic)).or_default().entry(lane).or_default();
-        *highest = seq.max(*highest);
+    /// `data` is `None` for a control packet.
+    pub(super) fn on_arrival(&mut self, session: Session, data: Option<&Data<'_>>) {
+        self.activity.heard.insert(session);
+        let Some(data) = data else { return };
+        self.activity.flowing.insert(session);
+        if data.frames.into_iter().any(|frame| matches!(frame, Frame::Fragment(_))) {
+            self.activity.reassembling.insert(session.0);
+        }
     }
 
-    pub fn on_arrival(&mut self, hop: &Hop, oracle: &Oracle) {
-        if let Ok((header, Packet::Data(data))) = Packet::decode(hop.datagram.plain()) {
-            if data.frames.into_iter().any(|frame| matches!(frame, Frame::Fragment(_))) {
-                self.reassembling.insert(hop.to);
+    /// Adds the time since the last sample to each wait, and panics if one has got too long.
+    pub(super) fn sample(
+        &mut self,
+        now: Time,
+        oracle: &Oracle,
+        faults: &FaultHistory,
+        processes: &impl Processes,
+    ) {
+        let running = oracle.nodes.iter().filter(|node| node.gone_at.is_none());
+        let shortest = running.map(|node| node.config.node_timeout).min().unwrap_or_default();
+        self.due = now + shortest / SAMPLES_PER_TIMEOUT;
+        let interval = Span { start: self.last_sample, end: now };
+        let mut waits = BTreeMap::new();
+        for (key, subscription) in oracle.open_subscriptions() {
+            let mut streams = BTreeMap::<NodeKey, Vec<_>>::new();
+            for (&topic, stream) in &subscription.streams {
+                streams.entry(oracle.topics[topic.0].node).or_default().push((topic, stream));
             }
-            self.flowing.extend(oracle.key(header.source).map(|publisher| (hop.to, publisher)));
+            for (publisher, streams) in streams {
+                let subscriber = subscription.node;
+                let faults = SessionFaults { now, publisher, subscriber, oracle, faults };
+                let session = (subscriber, publisher);
+                let sample = Sample { silence: self, key, faults, session, interval, processes };
+                waits.insert((key, publisher), sample.extend_wait(&streams));
+            }
         }
+        (self.waits, self.last_sample, self.activity) = (waits, now, Activity::default());
     }
 }
 
-impl Checkers {
-    /// Adds the time since the last look to each wait. `can_receive` says whether a node has been
-    /// running with room in its queues, `can_send` whether a publisher has been running, and
-    /// `is_shared` whether another node than a subscription's may be holding that publisher back.
-    /// `is_backed_up` says whether a publisher has packets that some subscriber has not taken.
-    pub fn look_for_silence(
-        &mut self,
-        now: Time,
-        can_receive: impl Fn(NodeKey, Time) -> bool,
-        can_send: impl Fn(NodeKey, Time) -> bool,
-        is_shared: impl Fn(NodeKey, NodeKey) -> bool,
-        is_backed_up: impl Fn(NodeKey) -> bool,
-    ) {
-        let (oracle, silence) = (&self.oracle, &mut self.silence);
-        let since = std::mem::replace(&mut silence.last_look, now);
-        let (mut before, flowing) =
-            (std::mem::take(&mut silence.waits), std::mem::take(&mut silence.flowing));
-        let reassembling = std::mem::take(&mut silence.reassembling);
-        for (index, subscription) in oracle.subscriptions.iter().enumerate() {
-            let (key, node) = (SubscriptionKey(index), subscription.node);
-            if subscription.removed || oracle.nodes[node.0].crashed || !oracle.is_open(node) {
-                continue;
-            }
-            let mut publishers = BTreeMap::<NodeKey, (u64, Option<TopicKey>)>::new();
-            for (&topic, stream) in &subscription.streams {
-                let record = &oracle.topics[topic.0];
-                let is_its_own = |lane: LaneId| {
-                    lane == LaneId::NONE || silence.joined.contains(&(node, record.node, lane))
-                };
-                let lanes = silence.sent.get(&(record.node, record.id)).into_iter().flatten();
-                let own = lanes.filter(|(lane, _)| is_its_own(**lane));
-                let sent = own.map(|(_, &seq)| seq).max().unwrap_or(0);
-                let is_owed = stream.ended.is_none()
-                    && stream.next <= record.head()
-                    && (stream.next <= sent || !is_shared(record.node, node));
-                let (events, owed) = publishers.entry(record.node).or_default();
-                *events = events.wrapping_add(stream.next + stream.early + stream.timeouts);
-                *owed = owed.or(is_owed.then_some(topic));
-            }
-            for (publisher, (events, owed)) in publishers {
-                let Some(topic) = owed else { continue };
-                let waits_for_another = silence.at_a_cut.contains(&(node, publisher))
-                    && is_shared(publisher, node)
-                    && is_backed_up(publisher);
-                let waits_for_memory =
-                    silence.held.contains_key(&(node, publisher)) && reassembling.contains(&node);
-                let runs = can_receive(node, since)
-                    && !waits_for_another
-                    && !waits_for_memory
-                    && can_send(publisher, since)
-                    && !flowing.contains(&(node, publisher));
-                let wait = before.remove(&(key, publisher)).filter(|wait| wait.events == events);
-                let added = if runs { now - since } else { Duration::ZERO };
-                let length = wait.map_or(Duration::ZERO, |wait| wait.length + added);
-                let [one, other] = [node, publisher].map(|n| &oracle.nodes[n.0].config);
-                let mut most = one.node_timeout.max(other.node_timeout) * 2;
-                if self.fault_history.lossy {
-                    most = most.max(OUT_OF_LUCKS_REACH);
-                }
-                if silence.unrepairable.contains(&(publisher, node)) {
-                    most =
-                        most.max(other.max_stall.map_or(Duration::MAX, |stall| stall + seconds(2)));
-                }
-                assert!(
-                    self.off || length <= most,
-                    "{} has been told nothing for {length:?}",
-                    oracle.name(key, topic)
-                );
-                silence.waits.insert((key, publisher), Wait { events, length });
-            }
+/// One subscription and one publisher, over the interval since the last sample.
+struct Sample<'a, P> {
+    silence: &'a Silence,
+    key: SubscriptionKey,
+    faults: SessionFaults<'a>,
+    session: Session,
+    interval: Span,
+    processes: &'a P,
+}
+
+impl<P: Processes> Sample<'_, P> {
+    fn extend_wait(&self, streams: &[(TopicKey, &StreamRecord)]) -> Wait {
+        let (key, SessionFaults { publisher, oracle, .. }) = (self.key, self.faults);
+        let count = |(_, it): &(_, &StreamRecord)| it.next.wrapping_add(it.early + it.timeouts);
+        let events = streams.iter().map(count).fold(0, u64::wrapping_add);
+        let wait = self.silence.waits.get(&(key, publisher)).filter(|wait| wait.events == events);
+        let Some(&(mut wait)) = wait else { return Wait { events, ..Wait::default() } };
+        let elapsed = self.interval.end - self.interval.start;
+        let check = |length: Duration, topic: TopicKey, what: &str| {
+            let most = self.longest_wait();
+            assert!(length <= most, "{} has {what} for {length:?}", oracle.name(key, topic));
+        };
+
+        let mut owed =
+            streams.iter().filter(|(topic, stream)| self.is_owed(*topic, stream)).peekable();
+        if owed.peek().is_none() {
+            wait.owed = Duration::ZERO;
+        } else if self.could_receive()
+            && let Some((topic, _)) = owed.find(|(topic, stream)| self.could_send(*topic, stream))
+        {
+            wait.owed += elapsed;
+            check(wait.owed, *topic, "been told nothing");
         }
+
+        let open = streams.iter().find(|(_, stream)| stream.ended.is_none());
+        match open.filter(|_| !self.silence.activity.heard.contains(&self.session)) {
+            None => wait.unheard = Duration::ZERO,
+            Some((topic, _)) if self.could_receive() => {
+                wait.unheard += elapsed;
+                check(wait.unheard, *topic, "not ended, though its publisher was silent");
+            }
+            Some(_) => {}
+        }
+        wait
+    }
+
+    fn held(&self, fault: Fault) -> bool {
+        self.faults.faults.held(fault, self.interval)
+    }
+
+    fn longest_wait(&self) -> Duration {
+        let (subscriber, publisher) = self.session;
+        let [own, other] = [subscriber, publisher].map(|n| &self.faults.oracle.nodes[n.0].config);
+        let most = own.node_timeout.max(other.node_timeout) * 2;
+        if !self.held(Fault::Unrepairable(self.faults.pair())) {
+            return most;
+        }
+        // Only `max-stall` ends the wait for a packet that nothing can repair.
+        most.max(other.max_stall.map_or(Duration::MAX, |stall| stall + seconds(2)))
+    }
+
+    /// A stream that has timed out is owed its messages again once no fault excuses their loss.
+    fn is_owed(&self, topic: TopicKey, stream: &StreamRecord) -> bool {
+        let SessionFaults { now, publisher, oracle, .. } = self.faults;
+        let excuses = ExcuseFinder { key: self.key, session: self.faults };
+        let may_resume = || oracle.is_open(publisher) && excuses.for_ended_session(now).is_none();
+        stream.next <= oracle.topics[topic.0].head()
+            && stream.ended.is_none_or(|reason| reason == EndReason::Timeout && may_resume())
+    }
+
+    /// Whether the subscriber was running, had room, and was not busy with this publisher's data.
+    fn could_receive(&self) -> bool {
+        let (Silence { activity, held, .. }, subscriber) = (self.silence, self.session.0);
+        let (key, SessionFaults { publisher, oracle, .. }) = (self.key, self.faults);
+        // Under a small `memory`, a large message waits until another has been reassembled.
+        let waits_for_memory =
+            held.contains_key(&self.session) && activity.reassembling.contains(&subscriber);
+        !(waits_for_memory
+            || activity.flowing.contains(&self.session)
+            || self.held(Fault::Paused(subscriber))
+            || oracle.sharing_lanes(key, publisher).any(|key| self.held(Fault::QueueFull(key))))
+    }
+
+    /// Whether nothing kept the publisher from getting the stream's next message through.
+    fn could_send(&self, topic: TopicKey, stream: &StreamRecord) -> bool {
+        let publisher = self.faults.publisher;
+        let record = &self.faults.oracle.nodes[publisher.0];
+        // A barrier waits for packets that are shared with other subscribers.
+        let needs_publisher = self.silence.at_barrier.contains(&self.session)
+            || self.highest_sent(topic) < stream.next;
+        !(record.gone_at.is_some()
+            || self.interval.start <= record.may_hold_until
+            || self.held(Fault::Paused(publisher))
+            || self.held(Fault::BadLuck(self.faults.pair()))
+            || self.processes.is_unflushed(publisher)
+            || (needs_publisher && self.is_publisher_held_back()))
+    }
+
+    /// The highest sequence number that has left the publisher on a lane of this subscriber. Each
+    /// region has a lane with a speed of its own, and so do the rings.
+    fn highest_sent(&self, topic: TopicKey) -> u64 {
+        let ((subscriber, publisher), oracle) = (self.session, self.faults.oracle);
+        let has_regions = oracle.nodes[publisher.0].config.repair == Repair::Peers;
+        let reads_ring = self.processes.reads_ring(subscriber, publisher);
+        let is_own = |lane: LaneId| match lane == LaneId::NONE {
+            true => reads_ring,
+            false if has_regions => self.silence.joined.contains(&(self.session, lane)),
+            false => !reads_ring,
+        };
+        let lanes = self.silence.sent.get(&(publisher, oracle.topics[topic.0].id));
+        let own = lanes.into_iter().flatten().filter(|(lane, _)| is_own(**lane));
+        own.map(|(_, &seq)| seq).max().unwrap_or(0)
+    }
+
+    /// Whether the publisher has another subscriber, and was lately sending or had cause to wait.
+    fn is_publisher_held_back(&self) -> bool {
+        let SessionFaults { subscriber, publisher, oracle, faults, .. } = self.faults;
+        let lately =
+            Span { start: self.interval.start.earlier_by(RETRY_INTERVAL), ..self.interval };
+        let is_in_trouble = |node: NodeKey| {
+            let pair = NodePair::of(node, publisher);
+            let own = [Fault::Paused(node), Fault::Setback(node)];
+            let shared = [Fault::Partition(pair), Fault::Unrepairable(pair), Fault::BadLuck(pair)];
+            let queues = oracle.subscriptions_of(node).map(Fault::QueueFull);
+            own.into_iter().chain(shared).chain(queues).any(|fault| faults.held(fault, lately))
+        };
+        let uses_services = self.processes.uses_services(publisher);
+        let subscribes = |node: NodeKey| {
+            (uses_services && self.processes.uses_services(node))
+                || oracle.subscriptions_of(node).any(|key| oracle.wants_from(key, publisher))
+        };
+        let mut others = (0..oracle.nodes.len()).map(NodeKey).filter(|&node| node != subscriber);
+        let is_busy = self.silence.last_sent.get(&publisher).is_some_and(|&at| at >= lately.start);
+        others.any(|node| subscribes(node) && (is_busy || is_in_trouble(node)))
     }
 }

@@ -83,11 +83,6 @@ impl NetworkConditions {
     pub fn without_faults(&self) -> Self {
         Self { delay: self.delay, ..Self::default() }
     }
-
-    pub(crate) fn loses_packets(&self) -> bool {
-        self.loss + self.shared_loss + self.bursts + self.full_socket > 0.0
-            || self.bottleneck.is_some()
-    }
 }
 
 /// Why a packet did not reach a node.
@@ -106,6 +101,11 @@ pub(crate) enum DropCause {
 }
 
 impl DropCause {
+    /// Whether the drop was the work of chance, which no retry can be sure to escape.
+    pub fn is_random(self) -> bool {
+        matches!(self, Self::AtSender | Self::AtReceiver | Self::Burst | Self::FullQueue)
+    }
+
     /// The total that counts each such drop. A drop at the sender is counted once for all of its
     /// receivers, and what an interceptor drops is not counted.
     pub fn label(self) -> Option<&'static str> {

@@ -26,6 +26,13 @@ impl Placement {
         Ipv4Addr::new(10, renumberings.wrapping_mul(2) + lan as u8, high, low).into()
     }
 
+    /// The host that has or had an address, on either LAN or forwarded; `None` for loopback.
+    pub(crate) fn host_of(address: IpAddr) -> Option<u16> {
+        let IpAddr::V4(ip) = address else { return None };
+        let [.., high, low] = ip.octets();
+        (!ip.is_loopback()).then_some(u16::from_be_bytes([high, low]))
+    }
+
     /// The node's address on the first LAN or on loopback, until its host is renumbered.
     pub fn address(&self) -> SocketAddr {
         let ip = if self.host_only { LOOPBACK } else { self.host_address(Lan::First, 0) };

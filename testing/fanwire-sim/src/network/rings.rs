@@ -20,10 +20,11 @@ fn lock<T>(shared: &Mutex<T>) -> MutexGuard<'_, T> {
 #[derive(Debug, Default)]
 pub(crate) struct RingActivity {
     pub woken: Vec<NodeKey>,
-    /// Each record's writer and length.
-    pub written: Vec<(NodeKey, usize)>,
+    /// Each record, with its writer.
+    pub written: Vec<(NodeKey, Arc<[u8]>)>,
     pub read: u64,
-    pub overruns: u64,
+    /// The node of each reader that found itself overrun.
+    pub overruns: Vec<NodeKey>,
 }
 
 /// How many writers and readers of rings one node has.
@@ -93,6 +94,16 @@ impl Rings {
             let holds = writers(ReaderState::Holding).any(|other| other == writer);
             assert!(holds, "{node:?} sleeps, and has not asked {writer:?} to wake it");
         }
+    }
+
+    pub fn is_reading(&self, reader: NodeKey, writer: NodeKey) -> bool {
+        let all = (reader, writer, 0)..=(reader, writer, u64::MAX);
+        lock(&self.0).reader_states.range(all).next().is_some()
+    }
+
+    /// The nodes whose readers have found themselves overrun since the last `take_activity`.
+    pub fn overrun_nodes(&self) -> Vec<NodeKey> {
+        lock(&self.0).activity.overruns.clone()
     }
 
     pub fn take_activity(&self) -> RingActivity {
@@ -173,9 +184,10 @@ impl RingWriter for SimRingWriter {
 
     fn commit(&mut self, len: usize) {
         let (ring, activity) = (&mut *lock(&self.ring), &mut lock(&self.rings.0).activity);
-        ring.records.push_back(self.written()[..len].into());
+        let record: Arc<[u8]> = self.written()[..len].into();
+        ring.records.push_back(record.clone());
         self.filled = (self.filled + WORD + len.next_multiple_of(WORD)).min(CHUNK);
-        activity.written.push((self.node, len));
+        activity.written.push((self.node, record));
         activity.woken.append(&mut ring.sleepers);
     }
 
@@ -212,7 +224,7 @@ impl RingReader for SimRingReader {
             let ring = lock(&self.ring);
             if self.next < ring.chunks[0] {
                 self.next = ring.chunks[(ring.slots / 4).min(ring.chunks.len() - 1)];
-                lock(&self.rings.0).activity.overruns += 1;
+                lock(&self.rings.0).activity.overruns.push(self.node);
             }
             self.pinned = ring.records.get((self.next - ring.chunks[0]) as usize).cloned();
         }

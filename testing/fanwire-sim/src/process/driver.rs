@@ -12,8 +12,9 @@ use super::queues::QueueSink;
 use super::transport::{NO_MEMORY, SimTransport};
 use crate::base::keys::{NodeKey, SubscriptionKey};
 use crate::base::rng::Rng;
+use crate::base::spans::Span;
 use crate::base::totals::Totals;
-use crate::check::{Checkers, is_control_lane};
+use crate::check::{Checkers, Fault, is_control_lane};
 use crate::millis;
 use crate::network::SimNetwork;
 use crate::network::datagram::{Datagram, Hop, SendReason};
@@ -99,8 +100,9 @@ impl Driver<'_> {
     /// Ends the cycle, and checks that the node will not sleep through any work.
     pub fn prepare_sleep(&mut self, outcome: CycleOutcome) -> WakeUp {
         let (now, process) = (self.now, &mut *self.process);
-        if process.has_full_queue() {
-            process.last_refusal = Some(now);
+        for queue in process.queues.values().filter(|queue| queue.room_at() != Time::NEVER) {
+            let full = Span { start: now, end: queue.room_at().max(now) };
+            self.checkers.fault_history.record(Fault::QueueFull(queue.key), full);
         }
         let stays_awake = outcome.has_more
             || outcome.has_unread
@@ -125,7 +127,8 @@ impl Driver<'_> {
     pub fn with_sink<T>(&mut self, call: impl FnOnce(&mut Node, &mut dyn Sink) -> T) -> T {
         let Process { node, queues, program, defects, .. } = self.process;
         let checkers = &RefCell::new(&mut *self.checkers);
-        let observe = observer(self.now, checkers, &mut defects.deliveries, self.tracer);
+        let observe =
+            observer(self.now, checkers, self.rings, &mut defects.deliveries, self.tracer);
         let services = program.as_mut().map(|program| (&mut program.services, self.now));
         let sink = &mut QueueSink { queues, services, observe, refusals: 0 };
         let result = call(node, sink);
@@ -157,14 +160,14 @@ impl Driver<'_> {
                 match item {
                     LinkItem::Packet(datagram) => {
                         let hop = Hop { datagram, to: key, source };
-                        self.checkers.on_arrival(&hop);
+                        self.checkers.on_arrival(now, &hop);
                         self.with_sink(|node, sink| {
                             node.handle_link_packet(now, source, via, &hop.datagram.bytes, sink);
                         });
                     }
                     LinkItem::Ring(..) if now < self.process.io.no_memory_until => {
                         self.totals.count("rings: not mapped");
-                        self.checkers.fault_history.lacked_ring(key);
+                        self.checkers.fault_history.record(Fault::NoRing(key), Span::at(now));
                         self.process.node.handle_ring(link, Err(NO_MEMORY.into()));
                     }
                     LinkItem::Ring(offer, reader) => {
@@ -201,7 +204,7 @@ impl Driver<'_> {
         services.iter_mut().for_each(|(services, _)| services.run(now, node));
 
         let checkers = &RefCell::new(&mut *self.checkers);
-        let observe = observer(now, checkers, &mut defects.deliveries, tracer);
+        let observe = observer(now, checkers, self.rings, &mut defects.deliveries, tracer);
         let sink = &mut QueueSink { queues, services, observe, refusals: 0 };
         io.may_have_room = false;
         let transport = &mut SimTransport {
@@ -230,6 +233,7 @@ impl Driver<'_> {
 fn observer(
     now: Time,
     checkers: &RefCell<&mut Checkers>,
+    rings: &Rings,
     tamperer: &mut Option<DeliveryTamperer>,
     tracer: Tracer,
 ) -> impl FnMut(SubscriptionKey, StreamName<'_>, Delivery<'_>) {
@@ -239,6 +243,13 @@ fn observer(
             let (source, what) = (checkers.oracle.key(stream.source), trace::delivery(&delivery));
             format!("{key:?} gets {} of {source:?}: {what}", stream.topic)
         });
+        if matches!(delivery, Delivery::Loss { .. }) {
+            // The reader that reports this loss may have found its overrun in this very call.
+            rings
+                .overrun_nodes()
+                .into_iter()
+                .for_each(|node| checkers.on_setback(node, Span::at(now)));
+        }
         let mut check = |delivery: Delivery<'_>| checkers.on_delivery(now, key, stream, delivery);
         match tamperer {
             Some(tamper) => tamper(delivery, &mut check),

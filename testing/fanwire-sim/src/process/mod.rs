@@ -46,8 +46,6 @@ pub(crate) struct Process {
     /// The node's interface has changed, which the next duty cycle tells it.
     pub has_new_address: bool,
     pub paused_until: Time,
-    /// When one of the queues was last found full.
-    pub last_refusal: Option<Time>,
     /// Duty cycles in the event queue for any other time are stale.
     pub next_cycle: Time,
     /// Duty cycles in a row that did nothing and asked for another at once.
@@ -74,7 +72,6 @@ impl Process {
             is_draining: false,
             aborts: false,
             paused_until: Time::ZERO,
-            last_refusal: None,
             next_cycle: Time::NEVER,
             idle_spins: 0,
         }
@@ -89,10 +86,6 @@ impl Process {
             self.node.end(now, self.aborts);
         }
         closes
-    }
-
-    pub fn has_full_queue(&self) -> bool {
-        self.queues.values().any(|queue| queue.room_at() != Time::NEVER)
     }
 
     /// The first moment at which the node's contract says that it must be run, links apart.

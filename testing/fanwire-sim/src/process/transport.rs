@@ -11,8 +11,9 @@ use fanwire_proto::{
 
 use crate::base::keys::NodeKey;
 use crate::base::rng::Rng;
+use crate::base::spans::Span;
 use crate::base::totals::Totals;
-use crate::check::Checkers;
+use crate::check::{Checkers, Fault};
 use crate::micros;
 use crate::network::SimNetwork;
 use crate::network::datagram::{Datagram, Lan, SendReason};
@@ -93,7 +94,11 @@ impl SimTransport<'_, '_> {
             *full_until = self.now + self.rng.up_to(conditions.full_for).max(micros(1));
             self.totals.count("sockets: full when sending");
         }
-        self.io.may_have_room |= taken < packets;
+        if taken < packets {
+            self.io.may_have_room = true;
+            let full = Span { start: self.now, end: *full_until };
+            self.checkers.borrow_mut().on_setback(self.node, full);
+        }
         taken
     }
 
@@ -104,7 +109,8 @@ impl SimTransport<'_, '_> {
             return datagrams.len();
         }
         self.totals.count("links: full or gone when sending");
-        self.checkers.borrow_mut().rates.on_refusal(link);
+        let receiver = self.links.get((self.node, link)).map(|end| end.far.0);
+        self.checkers.borrow_mut().on_link_full(self.now, link, receiver);
         0
     }
 
@@ -144,7 +150,8 @@ impl SimTransport<'_, '_> {
             return Ok(());
         }
         self.totals.count(failure);
-        self.checkers.borrow_mut().fault_history.lacked_ring(self.node);
+        let faults = &mut self.checkers.borrow_mut().fault_history;
+        faults.record(Fault::NoRing(self.node), Span::at(self.now));
         Err(NO_MEMORY.into())
     }
 }

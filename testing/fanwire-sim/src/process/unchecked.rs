@@ -64,7 +64,7 @@ impl UncheckedNetwork {
     pub fn attach(&mut self, id: NodeId, spec: &mut NodeSpec) -> NodeKey {
         spec.config.port = spec.place().port;
         self.network.attach(spec);
-        self.checkers.oracle.started(id, &spec.config, None);
+        self.checkers.oracle.started(id, spec);
         self.io.push(IoState::new(&spec.config));
         NodeKey(self.io.len() - 1)
     }

@@ -102,7 +102,9 @@ impl RandomScenario {
             FaultProfile::Mild => "seeds: mild",
             FaultProfile::Rough => "seeds: rough",
         });
-        self.sim.checkers.overflow = (profile == FaultProfile::Calm).then(Default::default);
+        if profile == FaultProfile::Calm {
+            self.sim.faults().forbid_overflow();
+        }
         self.sim.faults().set_conditions(self.setup.conditions(&mut self.rng));
         if let Some(share) =
             self.setup.keys.attacked_share().filter(|_| profile != FaultProfile::Calm)

@@ -22,6 +22,10 @@ impl Sim {
             .call(node, |node| node.publish_path().topic(now, name))
             .expect("a topic was refused");
         self.checkers.traffic.on_call();
+        let record = &mut self.checkers.oracle.nodes[node.0];
+        if record.topics.is_empty() {
+            record.may_hold_from(now);
+        }
         self.checkers.oracle.created(node, name, id)
     }
 
@@ -74,7 +78,7 @@ impl Sim {
         let options = consumer.options();
         let id = self.call(node, |node| node.subscribe(patterns, options));
         let id = id.expect("a subscription was refused");
-        let key = self.checkers.oracle.subscribed(node, id, patterns, options);
+        let key = self.checkers.oracle.subscribed(self.now, node, id, patterns, options);
         self.trace(|| format!("{node:?} adds {key:?} as {id:?}: {patterns:?} {consumer:?}"));
         self.checkers.traffic.on_call();
         self.processes[node.0].queues.insert(id, Queue::new(key, consumer));
@@ -83,12 +87,10 @@ impl Sim {
 
     pub fn unsubscribe(&mut self, key: SubscriptionKey) {
         self.trace(|| format!("{key:?} is removed"));
-        self.checkers.loss_accounting.withdrawn(|other| other == key, &self.checkers.oracle);
-        let subscription = &mut self.checkers.oracle.subscriptions[key.0];
-        subscription.removed = true;
+        self.checkers.on_unsubscribe(key);
+        let subscription = &self.checkers.oracle.subscriptions[key.0];
         let (node, id) = (subscription.node, subscription.id);
         self.call(node, |node| node.unsubscribe(id));
-        self.checkers.traffic.on_call();
         self.processes[node.0].queues.remove(&id);
     }
 
@@ -106,11 +108,9 @@ impl Sim {
         self.processes[node.0].outbox.waiting.clear();
         self.processes[node.0].feeds.clear();
         self.processes[node.0].program.iter_mut().for_each(|program| program.close());
-        self.checkers.on_departure(node);
+        self.checkers.on_close(now, node);
         self.call(node, |_| ());
         self.processes[node.0].is_draining = true;
         self.processes[node.0].close_if_drained(now);
-        self.checkers.traffic.on_call();
-        self.checkers.oracle.nodes[node.0].closing_since = Some(now);
     }
 }

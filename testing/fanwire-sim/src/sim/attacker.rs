@@ -78,6 +78,10 @@ pub(super) fn on_arrival(sim: &mut Sim, hop: &Hop) {
     match attacker.plan(hop, |old| processes[old.to.0].spec.place == receiver.spec.place) {
         Some(Attack::Altered(bytes)) => forge(sim, hop, &bytes, "intruder: altered"),
         Some(Attack::Plaintext) => forge(sim, hop, hop.datagram.plain(), "intruder: in the clear"),
+        // A node that has forgotten a datagram takes its replay as it would take the original.
+        Some(Attack::Replay(_)) if receiver.defects.has(Defect::ForgetsDatagrams) => {
+            check_replay(sim, hop);
+        }
         Some(Attack::Replay(old)) => replay(sim, &old),
         None => {}
     }
@@ -116,14 +120,16 @@ fn forge(sim: &mut Sim, genuine: &Hop, bytes: &[u8], label: &'static str) {
 /// node never read.
 fn replay(sim: &mut Sim, hop: &Hop) {
     sim.totals.count("intruder: replayed");
-    sim.checkers.loss_accounting.arrived(hop, &sim.checkers.oracle);
-    if !sim.processes[hop.to.0].defects.has(Defect::ForgetsDatagrams) {
+    sim.checkers.on_replay(hop);
+    inject(sim, hop);
+    // On two networks, that copy may have been dropped as the twin of a useless earlier one.
+    if sim.spec(hop.to).redundant_lan.is_some() {
         inject(sim, hop);
-        // On two networks, that copy may have been dropped as the twin of a useless earlier one.
-        if sim.spec(hop.to).redundant_lan.is_some() {
-            inject(sim, hop);
-        }
     }
+    check_replay(sim, hop);
+}
+
+fn check_replay(sim: &mut Sim, hop: &Hop) {
     let changed = inject(sim, hop);
     let series = Envelope::decode(&hop.datagram.bytes).map(|envelope| envelope.series);
     let is_harmless = |name: &&str| match series {

@@ -6,9 +6,13 @@ use fanwire_proto::notice::Incident;
 use fanwire_proto::{Notice, Time};
 
 use super::packet_path::PacketPath;
-use super::{Event, Sim, attacker, notice_labels, silence};
+use super::{Event, Sim, attacker, notice_labels};
 use crate::base::keys::NodeKey;
+use crate::base::spans::Span;
+use crate::check::Processes;
 use crate::micros;
+use crate::network::rings::Rings;
+use crate::process::Process;
 use crate::process::driver::Driver;
 
 /// Duty cycles in a row that may do nothing and still ask for another at once. A subscriber takes
@@ -19,6 +23,20 @@ const MAX_IDLE_SPINS: u32 = 40;
 /// sending, a batch in each cycle.
 const MAX_SPINS_AT_FULL_LINKS: u32 = 1000;
 
+impl Processes for (&[Process], &Rings) {
+    fn is_unflushed(&self, node: NodeKey) -> bool {
+        self.0[node.0].outbox.is_unflushed
+    }
+
+    fn uses_services(&self, node: NodeKey) -> bool {
+        self.0[node.0].program.is_some()
+    }
+
+    fn reads_ring(&self, reader: NodeKey, writer: NodeKey) -> bool {
+        self.1.is_reading(reader, writer)
+    }
+}
+
 impl Sim {
     pub fn run_for(&mut self, length: Duration) {
         let end = self.now + length;
@@ -27,7 +45,7 @@ impl Sim {
         while let Some((at, event)) = self.events.pop_until(end) {
             self.now = at;
             if at >= self.checkers.silence.due {
-                silence::check(self);
+                self.checkers.sample_silence(at, &(&self.processes[..], &self.rings));
             }
             match event {
                 Event::Departure(datagram) => self.packet_path().fan_out(&datagram),
@@ -132,13 +150,16 @@ impl Sim {
     /// Returns whether any record was written or read since the last call.
     fn wake_ring_readers(&mut self) -> bool {
         let activity = self.rings.take_activity();
-        for &(writer, len) in &activity.written {
-            self.trace(|| format!("{writer:?} writes a record of {len} bytes"));
-            self.checkers.on_record(self.now, writer, len);
+        for (writer, record) in &activity.written {
+            self.trace(|| format!("{writer:?} writes a record of {} bytes", record.len()));
+            self.checkers.on_record(self.now, *writer, record);
+        }
+        for &reader in &activity.overruns {
+            self.checkers.on_setback(reader, Span::at(self.now));
         }
         activity.woken.iter().for_each(|&reader| self.wake(reader, self.now));
         self.totals.add("rings: readers woken", activity.woken.len() as u64);
-        self.totals.add("rings: overruns", activity.overruns);
+        self.totals.add("rings: overruns", activity.overruns.len() as u64);
         activity.read > 0 || !activity.written.is_empty()
     }
 
@@ -146,7 +167,7 @@ impl Sim {
         while let Some(Incident { notice, .. }) = self.processes[node.0].node.next_incident() {
             self.trace(|| format!("{node:?} reports {notice:?}"));
             if let Notice::LeftBehind { subscriber, .. } = notice {
-                self.checkers.oracle.nodes[node.0].gave_up_on.insert(subscriber);
+                self.checkers.oracle.nodes[node.0].left_behind.insert(subscriber);
             }
             self.totals.count(notice_labels::label(&notice));
             self.processes[node.0].notices.push(notice);

@@ -4,11 +4,13 @@
 use std::net::SocketAddr;
 use std::time::Duration;
 
-use fanwire_proto::{Network, Via};
+use fanwire_proto::{Network, Time, Via};
 
 use super::Sim;
 use super::attacker::{self, Attacker};
 use crate::base::keys::{NodeKey, SubscriptionKey};
+use crate::base::spans::Span;
+use crate::check::{Fault, NodePair};
 use crate::network::conditions::NetworkConditions;
 use crate::network::datagram::{Datagram, Hop, Lan, SendReason};
 use crate::network::mtu::MtuScope;
@@ -21,6 +23,10 @@ pub struct Faults<'a> {
     sim: &'a mut Sim,
 }
 
+fn record(sim: &mut Sim, fault: Fault, length: Duration) {
+    sim.checkers.fault_history.record(fault, Span::lasting(sim.now, length));
+}
+
 impl<'a> Faults<'a> {
     pub(super) fn new(sim: &'a mut Sim) -> Self {
         Self { sim }
@@ -31,6 +37,7 @@ impl<'a> Faults<'a> {
         let sim = &mut *self.sim;
         sim.trace(|| "the faults stop".into());
         sim.network.heal();
+        sim.checkers.fault_history.heal(sim.now);
         sim.attacker = None;
         for node in sim.running().collect::<Vec<_>>() {
             let process = &mut sim.processes[node.0];
@@ -50,14 +57,12 @@ impl Faults<'_> {
 
     pub fn set_lan_conditions(&mut self, lan: Lan, conditions: NetworkConditions) {
         self.sim.trace(|| format!("the {lan:?} LAN has {conditions:?}"));
-        self.sim.checkers.fault_history.lossy |= conditions.loses_packets();
         self.sim.network.conditions[lan as usize] = conditions;
     }
 
     /// Gives the packets that go to one node on the first LAN conditions of their own.
     pub fn set_conditions_to(&mut self, to: NodeKey, conditions: NetworkConditions) {
         self.sim.trace(|| format!("the way to {to:?} has {conditions:?}"));
-        self.sim.checkers.fault_history.lossy |= conditions.loses_packets();
         self.sim.network.set_conditions_to(to, conditions);
     }
 
@@ -65,7 +70,7 @@ impl Faults<'_> {
     pub fn partition_one_way(&mut self, from: NodeKey, to: NodeKey, length: Duration) {
         let sim = &mut *self.sim;
         sim.trace(|| format!("{from:?} cannot reach {to:?} for {length:?}"));
-        sim.checkers.fault_history.parted(from, to, length);
+        record(sim, Fault::Partition(NodePair::of(from, to)), length);
         sim.network.outages.add(OutageKind::Partition, from, to, sim.now + length);
     }
 
@@ -89,15 +94,18 @@ impl Faults<'_> {
         sim.trace(|| format!("the {lan:?} LAN fails between {one:?} and {other:?} for {length:?}"));
         sim.totals.count("faults: paths cut");
         let have_both = [one, other].iter().all(|&node| sim.spec(node).redundant_lan.is_some());
-        let outages = &mut sim.network.outages;
         for (from, to) in [(one, other), (other, one)] {
             let apart = match (have_both, lan) {
-                (true, _) => outages.end(OutageKind::Lan(lan.other()), from, to) - sim.now,
+                (true, _) => {
+                    sim.network.outages.end(OutageKind::Lan(lan.other()), from, to) - sim.now
+                }
                 (false, Lan::First) => length,
                 (false, Lan::Second) => Duration::ZERO,
             };
-            sim.checkers.fault_history.parted(from, to, apart.min(length));
-            outages.add(OutageKind::Lan(lan), from, to, sim.now + length);
+            if !apart.is_zero() {
+                record(sim, Fault::Partition(NodePair::of(from, to)), apart.min(length));
+            }
+            sim.network.outages.add(OutageKind::Lan(lan), from, to, sim.now + length);
         }
     }
 
@@ -111,11 +119,8 @@ impl Faults<'_> {
             sim.trace(|| format!("{link:?} breaks, between {one:?} and {other:?}"));
             sim.totals.count("faults: links broken");
             // The outage lasts until the node that dialled notices it, and can dial again.
-            sim.checkers.fault_history.parted(
-                one.0,
-                other.0,
-                if dialled { one.1 } else { other.1 },
-            );
+            let outage = if dialled { one.1 } else { other.1 };
+            record(sim, Fault::Partition(NodePair::of(one.0, other.0)), outage);
             sim.links.sever(sim.now, (one.0, link), sim.now + one.1);
             sim.links.sever(sim.now, far, sim.now + other.1);
         }
@@ -157,12 +162,14 @@ impl Faults<'_> {
 
     fn readdress(&mut self, node: NodeKey) {
         let sim = &mut *self.sim;
+        record(sim, Fault::Setback(node), sim.network.tcp_timeout(node));
         let process = &mut sim.processes[node.0];
         let before = (process.spec.config.interface, process.spec.config.redundant);
         sim.network.readdress(node, &mut process.spec);
         let after = (process.spec.config.interface, process.spec.config.redundant);
         if after != before {
             process.has_new_address = true;
+            sim.checkers.oracle.nodes[node.0].may_hold_from(sim.now.max(process.paused_until));
             sim.trace(|| format!("{node:?} is now at {after:?}"));
             sim.wake(node, sim.now);
         }
@@ -186,7 +193,7 @@ impl Faults<'_> {
     pub fn refuse_dials(&mut self, node: NodeKey, length: Duration) {
         let sim = &mut *self.sim;
         sim.trace(|| format!("{node:?} accepts nothing for {length:?}"));
-        sim.checkers.fault_history.paused(node, length);
+        record(sim, Fault::RefusingDials(node), length);
         sim.network.refuse_dials(node, sim.now + length);
     }
 
@@ -207,7 +214,8 @@ impl Faults<'_> {
         let sim = &mut *self.sim;
         sim.trace(|| format!("{node:?} is paused for {length:?}"));
         sim.totals.count("faults: pauses");
-        sim.checkers.fault_history.paused(node, length);
+        record(sim, Fault::Paused(node), length);
+        sim.checkers.oracle.nodes[node.0].paused_until(sim.now + length);
         let process = &mut sim.processes[node.0];
         process.paused_until = process.paused_until.max(sim.now + length);
     }
@@ -217,7 +225,7 @@ impl Faults<'_> {
         let sim = &mut *self.sim;
         sim.trace(|| format!("{key:?} is not polled for {length:?}"));
         sim.totals.count("faults: queues left unpolled");
-        sim.checkers.fault_history.unpolled(key, length);
+        record(sim, Fault::Unpolled(key), length);
         let subscription = &sim.checkers.oracle.subscriptions[key.0];
         if let Some(queue) = sim.processes[subscription.node.0].queues.get_mut(&subscription.id) {
             queue.read_until(sim.now);
@@ -229,8 +237,7 @@ impl Faults<'_> {
         let sim = &mut *self.sim;
         sim.trace(|| format!("{node:?} crashes"));
         sim.totals.count("faults: crashes");
-        sim.checkers.on_departure(node);
-        sim.checkers.oracle.nodes[node.0].crashed = true;
+        sim.checkers.on_crash(sim.now, node);
         sim.exit(node);
     }
 
@@ -264,8 +271,14 @@ impl Faults<'_> {
 
     /// Excuses losses and time-outs between two nodes, for what an interceptor does to them.
     pub fn excuse(&mut self, one: NodeKey, other: NodeKey) {
-        self.sim.checkers.fault_history.parted(one, other, Duration::MAX);
-        self.sim.checkers.silence.unrepairable.extend([(one, other), (other, one)]);
+        let span = Span { start: self.sim.now, end: Time::NEVER };
+        self.sim.checkers.fault_history.record(Fault::Unrepairable(NodePair::of(one, other)), span);
+    }
+
+    /// Turns on the checker of socket overflows, which holds for one publisher, no faults and no
+    /// passive subscription. Call it before any node starts.
+    pub fn forbid_overflow(&mut self) {
+        self.sim.checkers.overflow = Some(Default::default());
     }
 
     /// Turns the checkers off, for forged packets. Under those the protocol promises only not to

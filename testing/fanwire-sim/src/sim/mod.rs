@@ -13,7 +13,6 @@ mod packet_path;
 mod recovery;
 mod sabotage;
 mod services;
-mod silence;
 
 use std::fmt;
 use std::net::SocketAddr;
@@ -106,7 +105,7 @@ impl Sim {
         self.network.attach(&mut spec);
         let (id, secret, seed) = (self.rng.bits().into(), self.rng.bits(), self.rng.bits());
         self.trace(|| format!("{key:?} starts as {id:?}: {spec:?}"));
-        self.checkers.oracle.started(id, &spec.config, spec.nat_port);
+        self.checkers.oracle.started(id, &spec);
         let identity = Identity { id, salt: mix(seed), secret, seed };
         self.processes.push(Process::start(spec, identity, self.now));
         self.totals.count("nodes: started");

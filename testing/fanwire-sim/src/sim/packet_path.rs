@@ -62,7 +62,7 @@ impl PacketPath<'_> {
         let is_lost = self.network.drops_at_sender(hops.first().map_or(Lan::First, Hop::lan));
         self.totals.add("network: lost at the sender", is_lost.into());
         for mut hop in hops {
-            self.checkers.overflow.iter_mut().for_each(|overflow| overflow.watch(&hop));
+            self.checkers.overflow.iter_mut().for_each(|overflow| overflow.on_hop(&hop));
             match if is_lost { Err(DropCause::AtSender) } else { self.carry(&mut hop) } {
                 Ok(transit) => self.schedule_arrival(hop, transit),
                 Err(cause) => self.on_drop(&hop, cause),
@@ -81,7 +81,7 @@ impl PacketPath<'_> {
             overflow.check(hop, io.sockets.queued());
         }
         match result {
-            Ok(()) => self.checkers.on_arrival(hop),
+            Ok(()) => self.checkers.on_arrival(self.now, hop),
             Err(cause) => self.on_drop(hop, cause),
         }
         result.is_ok()
@@ -98,11 +98,12 @@ impl PacketPath<'_> {
         self.network.carry(self.now, hop)
     }
 
-    fn schedule_arrival(&mut self, hop: Hop, Transit { arrival, is_held_back }: Transit) {
+    fn schedule_arrival(&mut self, hop: Hop, transit: Transit) {
+        let Transit { arrival, is_held_back } = transit;
+        self.checkers.on_transit(self.now, &hop, transit);
         if is_held_back {
             self.trace(&hop, "is held back");
             self.totals.count("network: held back");
-            self.checkers.traffic.on_drop(&hop);
         } else {
             self.totals.count("network: carried in order");
         }
@@ -120,7 +121,7 @@ impl PacketPath<'_> {
         if let Some(label) = cause.label() {
             self.totals.count(label);
         }
-        self.checkers.traffic.on_drop(hop);
+        self.checkers.on_drop(self.now, hop, cause);
     }
 
     fn trace(&self, hop: &Hop, what: impl std::fmt::Display) {

@@ -190,16 +190,6 @@ fn a_subscriber_that_an_idle_publisher_has_given_up_learns_of_that() {
 }
 
 #[test]
-#[should_panic(expected = "has been told nothing")]
-fn the_checker_notices_a_stream_that_stops_while_beacons_go_on() {
-    let config = Config { max_stall: None, ..using(Transport::Unicast) };
-    let mut fixture = Fixture::new(config, &[Consumer::default()]);
-    fixture.sim.faults().intercept(|hop| !matches!(hop.datagram.packet(), Some(Packet::Data(_))));
-    fixture.publish(1, 10);
-    fixture.sim.run_for(seconds(12));
-}
-
-#[test]
 fn a_node_of_another_wire_version_is_reported_once_and_told_this_one() {
     let mut fixture = Fixture::with_subscribers(1);
     fixture.publish_steadily(1, millis(20));

@@ -1,10 +1,12 @@
 //! What a closing publisher waits for, and what it reports.
 
-use fanwire_proto::wire::{Frame, Frames, Packet, RunHeader};
+use fanwire_proto::wire::{Frame, RunHeader};
 use fanwire_proto::{Config, EndReason};
 use fanwire_sim::{Consumer, NetworkConditions, millis, seconds};
 
-use crate::fixture::{Fixture, SHORT_QUEUE, carries_message, multicast_data, tally};
+use crate::fixture::{
+    Fixture, SHORT_QUEUE, carries_message, multicast_data, rewrite_frames, tally,
+};
 
 #[test]
 fn publishing_and_closing_at_once_delivers_everything_under_loss() {
@@ -134,25 +136,17 @@ fn a_subscriber_that_closes_knows_whether_it_left_confirmed_messages_undelivered
 
 #[test]
 fn messages_in_a_frame_of_a_later_release_are_lost_at_once_on_a_quiet_topic() {
-    // A passive subscription may lose, so the checker allows it.
-    let mut fixture =
-        Fixture::new(Config::default(), &[Consumer { passive: true, ..Consumer::PROMPT }]);
+    let mut fixture = Fixture::with_subscribers(1);
+    fixture.sim.faults().excuse(fixture.publisher, fixture.nodes[0]);
     fixture.sim.faults().intercept(|hop| {
-        if let Ok((header, Packet::Data(mut data))) = Packet::decode(&hop.datagram.bytes) {
-            let (mut frames, mut bytes) = (Vec::new(), Vec::new());
-            for frame in data.frames {
-                match frame {
-                    Frame::Run(run) if run.seq == 2 => {
-                        let header = RunHeader { topic: run.topic, seq: 2, count: run.count };
-                        Frame::UnknownMessages(header).encode(&mut frames);
-                    }
-                    other => other.encode(&mut frames),
-                }
-            }
-            data.frames = Frames(&frames);
-            Packet::Data(data).encode(header, &mut bytes);
-            hop.datagram.bytes = bytes.into();
-        }
+        rewrite_frames(hop, |frame| match frame {
+            Frame::Run(run) if run.seq == 2 => Some(Frame::UnknownMessages(RunHeader {
+                topic: run.topic,
+                seq: 2,
+                count: run.count,
+            })),
+            other => Some(other),
+        });
         true
     });
     for _ in 0..2 {

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use fanwire_proto::wire::{Data, Frame, Packet};
+use fanwire_proto::wire::{Data, Frame, Frames, Packet, Status};
 use fanwire_proto::{Config, Counters, Route, SubscriberStats, Transport};
 use fanwire_sim::{Consumer, Datagram, Hop, NodeKey, Sim, StreamRecord, SubscriptionKey, TopicKey};
 use fanwire_sim::{NetworkConditions, NodeSpec, Placement, millis};
@@ -137,6 +137,23 @@ pub fn carries_message(hop: &Hop, seq: u64) -> bool {
         Frame::Fragment(fragment) => fragment.seq == seq,
         _ => false,
     })
+}
+
+/// Replaces each frame of a data packet by what `rewrite` returns. Other packets are left alone.
+pub fn rewrite_frames(hop: &mut Hop, rewrite: impl Fn(Frame<'_>) -> Option<Frame<'_>>) {
+    let Ok((header, Packet::Data(data))) = Packet::decode(&hop.datagram.bytes) else { return };
+    let (mut frames, mut bytes) = (Vec::new(), Vec::new());
+    data.frames.filter_map(rewrite).for_each(|frame| frame.encode(&mut frames));
+    Packet::Data(Data { frames: Frames(&frames), ..data }).encode(header, &mut bytes);
+    hop.datagram.bytes = bytes.into();
+}
+
+/// Replaces a status by what `rewrite` returns. Other packets are left alone.
+pub fn rewrite_status(hop: &mut Hop, rewrite: impl Fn(Status) -> Status) {
+    let Ok((header, Packet::Status(status))) = Packet::decode(&hop.datagram.bytes) else { return };
+    let mut bytes = Vec::new();
+    Packet::Status(rewrite(status)).encode(header, &mut bytes);
+    hop.datagram.bytes = bytes.into();
 }
 
 /// Counts a node's notices that fit a pattern.

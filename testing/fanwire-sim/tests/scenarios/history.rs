@@ -359,27 +359,3 @@ fn latecomers_share_the_budget_evenly() {
     assert!(shares.iter().all(|share| (800..900).contains(share)), "{shares:?}");
     assert_eq!((fixture.sent().data_bytes_sent, fixture.sent().repair_bytes_sent), (0, 0));
 }
-
-/// The offer is taken out of its packet on the way.
-#[test]
-#[should_panic(expected = "started at 11, and not within 6 to 6")]
-fn a_start_without_the_history_is_caught() {
-    let mut fixture = Fixture::over(retaining(5), &[]);
-    fixture.publish(10, 10);
-    fixture.sim.faults().intercept(|hop| {
-        if carries(hop, |frame| matches!(frame, Frame::Retained(_))) {
-            let Ok((header, Packet::Data(mut data))) = Packet::decode(&hop.datagram.bytes) else {
-                return true;
-            };
-            let (mut frames, mut bytes) = (Vec::new(), Vec::new());
-            let others = data.frames.filter(|frame| !matches!(frame, Frame::Retained(_)));
-            others.for_each(|frame| frame.encode(&mut frames));
-            data.frames.0 = &frames;
-            Packet::Data(data).encode(header, &mut bytes);
-            hop.datagram.bytes = bytes.into();
-        }
-        true
-    });
-    join(&mut fixture, ALL);
-    fixture.sim.finish();
-}

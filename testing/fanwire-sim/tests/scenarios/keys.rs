@@ -370,27 +370,3 @@ fn a_long_pause_on_either_side_costs_no_second_start() {
     }
     assert_eq!(tally(&fixture.sim, fixture.subscriptions[0], fixture.topic), (10, 0));
 }
-
-fn resent(change: impl Fn(&Keys, &Datagram) -> Vec<u8>) {
-    let mut fixture = Fixture::new(keyed(), &[Consumer::PROMPT]);
-    fixture.publish(1, 10);
-    fixture.sim.run_until_caught_up();
-    let sent = fixture.sim.recorded().iter().find(|d| data(d).is_some()).unwrap().clone();
-    let bytes = change(&keyed().keys.unwrap(), &sent).into();
-    fixture.sim.faults().replay(&Datagram { bytes, ..sent });
-}
-
-#[test]
-#[should_panic(expected = "used a nonce for a second packet")]
-fn sealing_other_bytes_under_a_used_nonce_is_caught() {
-    resent(|keys, sent| {
-        let padded = [sent.plain(), &[0]].concat();
-        keys.encrypt_packet(&Envelope::decode(&sent.bytes).unwrap(), &padded).unwrap()
-    });
-}
-
-#[test]
-#[should_panic(expected = "sent a packet in the clear")]
-fn a_plain_packet_from_a_node_with_a_key_is_caught() {
-    resent(|_, sent| sent.plain().into());
-}

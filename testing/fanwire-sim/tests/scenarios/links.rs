@@ -106,3 +106,20 @@ fn a_publisher_behind_a_forwarded_port_is_dialled_where_it_advertises() {
     assert_eq!((fixture.ways(0), fixture.sim.totals().get("links: refused")), ([0, 0, 10, 0], 0));
     fixture.sim.finish();
 }
+
+#[test]
+fn one_link_may_run_hundreds_of_packets_ahead_of_another() {
+    let spec = |index| NodeSpec { link_buffer: 8 << 10, ..placed(&using(Transport::Tcp), index) };
+    let consumers = [Consumer { passive: true, ..Consumer::PROMPT }, Consumer::PROMPT];
+    let mut fixture = Fixture::cast(Sim::new(1), spec, &consumers);
+    fixture.sim.faults().pause(fixture.nodes[0], millis(1500));
+    fixture.sim.faults().pause(fixture.nodes[1], seconds(2));
+    fixture.publish(1500, FULL);
+    fixture.sim.run_for(millis(1600));
+    // The passive subscriber has been moved on to the newest packet, and the other has had none.
+    fixture.publish_steadily(1, millis(10));
+    assert_eq!((fixture.stream(0).next, fixture.stream(1).next), (1502, 1));
+    assert!(fixture.stream(0).lost() > 1000);
+    fixture.sim.finish();
+    assert_eq!(fixture.stream(1).lost(), 0);
+}

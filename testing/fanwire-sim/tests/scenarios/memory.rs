@@ -3,10 +3,11 @@
 use std::cell::RefCell;
 use std::rc::Rc;
 
-use fanwire_proto::{Config, Delivery, EndReason, Notice, Shortage, Transport};
+use fanwire_proto::wire::{Frame, Packet};
+use fanwire_proto::{Config, Delivery, EndReason, Notice, Pace, Repair, Shortage, Transport};
 use fanwire_sim::{Consumer, NodeKey, Sim, TopicKey, millis, seconds};
 
-use crate::fixture::{FULL, SHORT_QUEUE, placed, reported, tally, using};
+use crate::fixture::{FULL, Fixture, SHORT_QUEUE, carries, is, placed, reported, tally, using};
 
 const MEMORY: usize = 1 << 20;
 
@@ -224,4 +225,74 @@ fn a_crowd_that_joins_a_publisher_of_many_topics_is_sent_its_tables_in_turn() {
     // One table, of a third of `memory`, may go beyond it.
     let peak = sim.call(publisher, |node| node.take_memory_peak());
     assert!((MEMORY..3 * MEMORY / 2).contains(&peak), "{peak}");
+}
+
+#[test]
+fn patterns_are_taken_while_buffers_that_are_mostly_empty_fill_a_publishers_memory() {
+    let mut sim = Sim::new(1);
+    let publisher = sim.start(Config { datagram: 65_507, ..small() });
+    let topic = sim.topic(publisher, "t");
+    // Each control lane then keeps one short packet, in a buffer of 64 KiB.
+    sim.faults().intercept(|hop| !is!(hop, Packet::Status(_)));
+    let subscriptions = [(); 24].map(|()| {
+        let node = sim.start(Config::default());
+        let subscription = sim.subscribe(node, &["t"]);
+        sim.run_for(millis(10));
+        subscription
+    });
+    assert!(sim.node(publisher).stats().memory_used() > MEMORY);
+    assert!(subscriptions.iter().all(|&key| sim.stream(key, topic).is_some()));
+    sim.faults().stop_intercepting();
+    sim.finish();
+}
+
+/// Fills a node's room for packets from a publisher of its own, for 3 s. Returns that publisher.
+fn starve(sim: &mut Sim, node: NodeKey) -> NodeKey {
+    let publisher = sim.start(Config { pace: Pace::Source, ..Config::default() });
+    let topic = sim.topic(publisher, "flood");
+    let subscription = sim.subscribe_as(node, &["flood"], SHORT_QUEUE);
+    sim.wait_for_subscribers(topic, 1);
+    sim.faults().stop_polling(subscription, seconds(3));
+    for _ in 0..100 {
+        sim.publish(topic, [FULL; 10]);
+        sim.run_for(millis(1));
+    }
+    publisher
+}
+
+#[test]
+fn a_control_lane_with_no_memory_for_repairs_does_not_keep_asking_for_them() {
+    let mut sim = Sim::new(1);
+    let node = sim.start(small());
+    let publisher = starve(&mut sim, node);
+    // Their names take many packets, behind a barrier that waits for the full queue.
+    (0..100).for_each(|index| _ = sim.topic(publisher, &format!("long.{index:0200}")));
+    sim.subscribe(node, &["long.*"]);
+    let before = sim.counters(node).naks_sent;
+    sim.run_for(seconds(1));
+    let naks = sim.counters(node).naks_sent - before;
+    assert!(naks < 200, "{naks} NAKs in a second");
+    sim.finish();
+}
+
+#[test]
+fn a_lane_with_no_memory_fetches_a_packet_each_round_trip() {
+    for repair in [Repair::Sender, Repair::Peers] {
+        let spec = |index| {
+            Config { repair, ..if index == 1 { small() } else { Config::default() } }.into()
+        };
+        let mut fixture = Fixture::cast(Sim::new(1), spec, &[Consumer::PROMPT; 8]);
+        let node = fixture.nodes[0];
+        starve(&mut fixture.sim, node);
+        // It cannot keep what comes after this gap either.
+        fixture.sim.faults().drop_next(1, move |hop| {
+            hop.to == node && carries(hop, |frame| matches!(frame, Frame::Run(run) if run.seq == 1))
+        });
+        let repairs = fixture.sent().repair_packets_sent;
+        fixture.publish(300, FULL);
+        fixture.sim.run_for(millis(60));
+        assert!(fixture.sent().repair_packets_sent - repairs > 10, "{repair:?}: it had memory");
+        assert_eq!(fixture.stream(0).delivered, 300, "{repair:?}");
+        fixture.sim.finish();
+    }
 }

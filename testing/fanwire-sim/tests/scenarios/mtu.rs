@@ -1,13 +1,15 @@
 //! Paths with a smaller MTU than their nodes have. None of these excuses a loss.
 
-use fanwire_proto::wire::Packet;
+use std::time::Duration;
+
+use fanwire_proto::wire::{Frame, Nak, Packet};
 use fanwire_proto::{Config, EndReason, Keys, Notice, Repair, Transport};
 use fanwire_sim::{
     Bottleneck, Consumer, Datagram, Lan, MtuScope, NetworkConditions, NodeSpec, Sim,
 };
 use fanwire_sim::{micros, millis, seconds};
 
-use crate::fixture::{FULL, Fixture, MEGABIT, data, reported, using};
+use crate::fixture::{FULL, Fixture, MEGABIT, carries, carries_message, data, reported, using};
 
 fn keyed(config: Config) -> Config {
     Config { keys: Some(Keys::new(&[1; 32], None)), ..config }
@@ -309,5 +311,55 @@ fn with_a_key_forged_segments_cost_only_repairs() {
     fixture.publish(200, FULL);
     assert_whole(&mut fixture);
     assert_eq!(fixture.sim.counters(fixture.nodes[0]).datagrams_unauthentic, 20);
+    fixture.sim.finish();
+}
+
+#[test]
+fn the_time_that_measuring_a_path_takes_does_not_count_as_a_stall() {
+    const DELAY: Duration = millis(10);
+    let time_to_first_segment = |max_stall| {
+        let mut sim = Sim::new(1);
+        sim.faults().set_conditions(NetworkConditions { delay: DELAY, ..Default::default() });
+        let config = Config { max_stall, ..using(Transport::Unicast) };
+        let mut fixture = Fixture::on(sim, config, &[Consumer::PROMPT]);
+        fixture.sim.faults().set_mtu(MtuScope::To(fixture.nodes[0]), Some(1000));
+        let began = fixture.sim.now();
+        fixture.publish(5, FULL);
+        assert_whole(&mut fixture);
+        assert_eq!(fixture.sent().subscribers_left_behind, 0);
+        let first = fixture.sim.recorded().iter().find(|sent| sent.reassembled.is_some());
+        first.expect("nothing went in segments").sent_at - began
+    };
+    // This `max-stall` would run out while the first segments are in flight.
+    time_to_first_segment(Some(time_to_first_segment(None) + DELAY / 2));
+}
+
+#[test]
+fn a_path_is_measured_though_naks_keep_naming_a_gap_that_the_publisher_ignores() {
+    let mut fixture = Fixture::new(using(Transport::Multicast), &[Consumer::PROMPT; 2]);
+    let leaver = fixture.nodes[0];
+    fixture.sim.subscribe(leaver, &["other"]);
+    fixture.sim.run_for(millis(100));
+    // It leaves the lane after message 1, is not told so, and goes on hearing the group.
+    fixture.sim.faults().intercept(move |hop| {
+        let is_barrier = carries(hop, |frame| matches!(frame, Frame::Begin { .. }));
+        let is_whole = hop.datagram.reassembled.is_none();
+        hop.to != leaver || !(is_barrier || (is_whole && carries_message(hop, 1)))
+    });
+    fixture.publish_steadily(1, micros(10));
+    fixture.sim.unsubscribe(fixture.subscriptions[0]);
+    fixture.sim.run_for(micros(150));
+    fixture.publish_steadily(1, micros(20));
+    // So its second gap, which it is not owed, follows a large packet that arrived.
+    fixture.sim.faults().set_mtu(MtuScope::To(leaver), Some(1000));
+    fixture.publish_steadily(1, micros(20));
+    fixture.publish(1, 10);
+    fixture.sim.run_for(seconds(1));
+    let packets = fixture.sim.recorded().iter().filter_map(Datagram::packet);
+    let is_for_second_gap = |nak: Nak<'_>| nak.ranges.iter().any(|gap| gap.start > 3);
+    let naks = packets.filter(|it| matches!(*it, Packet::Nak(nak) if is_for_second_gap(nak)));
+    assert!(naks.count() > 1);
+    assert!(shrunk_to(&fixture).contains(&1000), "{:?}", shrunk_to(&fixture));
+    fixture.sim.faults().stop_intercepting();
     fixture.sim.finish();
 }

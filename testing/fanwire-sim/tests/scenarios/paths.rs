@@ -352,3 +352,18 @@ fn a_probe_that_overtakes_a_paused_subscribers_backlog_is_not_taken_for_loss() {
     }
     assert_whole_without_repair(&mut fixture);
 }
+
+#[test]
+fn late_copies_that_overflow_a_socket_cost_no_repair() {
+    let mut sim = Sim::new(1);
+    sim.faults().forbid_overflow();
+    sim.faults().set_lan_conditions(Lan::Second, delayed(millis(30)));
+    let mut fixture = Fixture::cast(sim, |_| on_both(None), &[Consumer::PROMPT]);
+    fixture.publish_steadily(1000, micros(20));
+    fixture.sim.run_until_caught_up();
+    // All have come by the first LAN, and their copies arrive while the subscriber stands still.
+    fixture.sim.faults().pause(fixture.nodes[0], millis(40));
+    fixture.sim.run_for(millis(50));
+    assert!(fixture.sim.totals().get("sockets: overflowed") > 0);
+    assert_whole_without_repair(&mut fixture);
+}

@@ -1,7 +1,7 @@
 //! Repair among peers: regions, caches and token rings.
 
-use fanwire_proto::wire::{Frame, Packet, Regional};
-use fanwire_proto::{Config, Counters, EndReason, Pace, Repair, Route};
+use fanwire_proto::wire::{Frame, Packet, PeerNak, Regional};
+use fanwire_proto::{Config, Counters, EndReason, LaneId, Pace, Repair, Route};
 use fanwire_sim::{
     Consumer, Datagram, Hop, NetworkConditions, NodeKey, SendReason, Sim, micros, millis, seconds,
 };
@@ -365,4 +365,58 @@ fn a_token_that_reaches_a_dead_members_successor_vouches_for_nobody_whom_it_miss
         fixture.publish_steadily(300, millis(1));
         fixture.sim.run_until_caught_up();
     }
+}
+
+#[test]
+fn a_subscriber_whose_peers_keep_failing_it_sends_most_naks_to_the_publisher() {
+    let mut fixture = region_of(5);
+    let victim = fixture.nodes[2];
+    fixture.sim.faults().intercept(move |hop| hop.to != victim || !carries_message(hop, 3));
+    fixture.publish(10, FULL);
+    fixture.sim.run_for(seconds(1));
+    fixture.sim.record();
+    fixture.sim.run_for(seconds(4));
+    let count = |is_counted: fn(Packet<'_>) -> bool| {
+        let sent = fixture.sim.recorded().iter().filter(|datagram| datagram.from == victim);
+        sent.filter(|datagram| datagram.packet().is_some_and(is_counted)).count()
+    };
+    let to_publisher = count(|packet| matches!(packet, Packet::Nak(_)));
+    let to_peers = count(|packet| matches!(packet, Packet::Regional(Regional::PeerNak(_))));
+    assert!(to_peers > 0 && to_publisher >= 5 * to_peers, "{to_publisher} against {to_peers}");
+    fixture.sim.faults().stop_intercepting();
+    fixture.sim.finish();
+}
+
+#[test]
+fn a_full_queue_of_peer_naks_that_need_no_answer_is_no_busy_loop() {
+    let mut fixture = region_of(5);
+    stream(&mut fixture, 10);
+    fixture.sim.run_for(seconds(1));
+    let (requester, server) = (fixture.nodes[0], fixture.nodes[1]);
+    let is_status = |it: &&Datagram| it.from == requester && it.route != Route::Beacon;
+    let model = fixture.sim.recorded().iter().find(is_status).unwrap().clone();
+    let (header, _) = Packet::decode(&model.bytes).unwrap();
+    let (publisher, source) =
+        (fixture.sim.node(fixture.publisher).id(), fixture.sim.address(requester));
+    for stripe in 0..300 {
+        // They name a lane that the server has left.
+        let (lane, requester) = (LaneId(1000), header.source);
+        let nak = PeerNak {
+            publisher,
+            lane,
+            requester,
+            stripe,
+            wanted: 1,
+            tries: 0,
+            ttl: 0,
+            exhausted: false,
+        };
+        let mut bytes = Vec::new();
+        Packet::Regional(Regional::PeerNak(nak)).encode(header, &mut bytes);
+        let datagram = Datagram { bytes: bytes.into(), ..model.clone() };
+        let changed = fixture.sim.faults().inject(server, source, &datagram);
+        assert!(changed.contains(&"control_packets_received"), "{changed:?}");
+    }
+    fixture.sim.finish();
+    assert_eq!(sum(&fixture, |c| c.peer_repair_packets_sent), 0);
 }

@@ -2,9 +2,10 @@
 
 use std::time::Duration;
 
-use fanwire_proto::{Config, DiscoveryError, EndReason, Transport};
+use fanwire_proto::wire::Packet;
+use fanwire_proto::{Config, DiscoveryError, EndReason, Route, Transport};
 use fanwire_sim::{
-    Multicast, NetworkConditions, NodeKey, NodeSpec, Placement, Sim, millis, seconds,
+    Datagram, Multicast, NetworkConditions, NodeKey, NodeSpec, Placement, Sim, millis, seconds,
 };
 
 use crate::fixture::tally;
@@ -207,4 +208,22 @@ fn a_seed_answers_itself_unless_other_seeds_may_know_more() {
     let caller = sim.start(told_of(3, &[2, 9]));
     sim.run_for(millis(10));
     assert_eq!([first, caller].map(|node| sim.node(node).discovery().error()), [None, None]);
+}
+
+#[test]
+fn a_dead_node_is_solicited_until_its_address_must_be_validated_again() {
+    let mut sim = Sim::new(1);
+    let [_, publisher, node] = cloud(&mut sim);
+    let topic = sim.topic(publisher, "t");
+    sim.subscribe(node, &["t"]);
+    sim.wait_for_subscribers(topic, 1);
+    sim.faults().crash(node);
+    sim.record();
+    let is_validating = |sim: &Sim| {
+        let to_dead =
+            sim.recorded().iter().filter(|it| it.route == Route::Unicast(place(3).address()));
+        to_dead.filter_map(Datagram::packet).any(|packet| matches!(packet, Packet::Query(_)))
+    };
+    assert!(sim.run_until(seconds(600), is_validating));
+    sim.finish();
 }

@@ -13,7 +13,6 @@ use fanwire_proto::Transport;
 
 use super::Sim;
 use crate::base::keys::{NodeKey, TopicKey};
-use crate::check::FaultHistory;
 use crate::millis;
 
 impl Sim {
@@ -48,7 +47,7 @@ impl Sim {
         quiet::require(self);
         services::retire(self);
         close_all(self);
-        self.checkers.loss_accounting.check(&self.checkers.oracle);
+        self.checkers.on_end_of_run();
     }
 
     pub(super) fn longest_timeout(&self) -> Duration {
@@ -87,7 +86,7 @@ fn deliver_without_loss(sim: &mut Sim) {
     // A path's MTU is measured only once the path drops a packet, and a subscription with a
     // `max-delay` may not wait that long.
     sim.network.mtus.clear();
-    sim.checkers.fault_history = FaultHistory::none_since(sim.now);
+    sim.checkers.forbid_losses(sim.now);
     for topic in (0..sim.checkers.oracle.topics.len()).map(TopicKey) {
         if sim.is_callable(sim.checkers.oracle.topics[topic.0].node) {
             sim.publish(topic, [100]);

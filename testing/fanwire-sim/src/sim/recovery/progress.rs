@@ -53,11 +53,17 @@ fn shortfall(sim: &Sim, key: SubscriptionKey, topic: TopicKey) -> Option<String>
         }
         (Some(stream), false) if stream.ended.is_none() => Some("has not ended".into()),
         (Some(stream), false)
-            if stream.ended == Some(EndReason::Timeout)
-                && sim.checkers.must_end_closed(publisher) =>
+            if stream.ended == Some(EndReason::Timeout) && closed_after_faults(sim, publisher) =>
         {
             Some("has not ended as closed".into())
         }
         _ => None,
     }
+}
+
+/// A stream that timed out earlier must still learn of a close on a healed network.
+fn closed_after_faults(sim: &Sim, publisher: NodeKey) -> bool {
+    let oracle = &sim.checkers.oracle;
+    oracle.lossless_since.is_some()
+        && oracle.nodes[publisher.0].closing_since >= oracle.lossless_since
 }

@@ -15,9 +15,6 @@ use crate::{millis, seconds, trace};
 /// How long the network is watched.
 const WINDOW: Duration = seconds(2);
 
-/// A node beacons this often in its `node-timeout`, and at least once a second.
-const BEACONS_PER_TIMEOUT: u32 = 5;
-
 const SEED_INTERVAL: Duration = millis(100);
 
 pub(super) fn require(sim: &mut Sim) {
@@ -60,8 +57,8 @@ fn is_discovery(datagram: &Datagram) -> bool {
 /// A node solicits each peer whose beacons are slower than its own, and is answered. It also
 /// solicits its seeds, and the nodes that fell silent.
 fn most_beacons(sim: &Sim) -> usize {
-    let timeouts = sim.running().map(|node| sim.config(node).node_timeout);
-    let interval = (timeouts.min().unwrap_or(WINDOW) / BEACONS_PER_TIMEOUT).min(seconds(1));
+    let intervals = sim.running().map(|node| sim.checkers.oracle.nodes[node.0].beacon_interval());
+    let interval = intervals.min().unwrap_or(WINDOW);
     let rounds = |interval| WINDOW.div_duration_f64(interval) as usize + 1;
     let nodes = sim.running().count();
     let gone = sim.processes.len() - nodes;
