@@ -188,3 +188,17 @@ fn a_handshake_with_a_paused_publisher_does_not_put_repairs_off_for_seconds() {
     fixture.sim.run_for(millis(210));
     assert_eq!(fixture.stream(7).delivered, 1);
 }
+
+#[test]
+fn the_nak_backoff_of_a_large_group_ends_well_within_a_short_max_stall() {
+    let mut sim = Sim::new(1);
+    // Sixteen round trips are longer than `max-stall`.
+    sim.faults().set_conditions(NetworkConditions { delay: millis(5), ..Default::default() });
+    let config = Config { max_stall: Some(millis(100)), ..Config::default() };
+    let mut fixture = Fixture::on(sim, config, &[Consumer::PROMPT; 10]);
+    let unlucky = fixture.nodes[0];
+    fixture.sim.faults().drop_next(1, move |hop| hop.to == unlucky && carries_message(hop, 1));
+    fixture.publish(1, 10);
+    fixture.sim.run_until_caught_up();
+    assert_eq!((fixture.stream(0).delivered, fixture.sent().subscribers_left_behind), (1, 0));
+}

@@ -1,5 +1,7 @@
 //! What a receiving lane borrows from its session and its node for the length of one call.
 
+use std::time::Duration;
+
 use crate::base::pool::Pool;
 use crate::base::rng::Rng;
 use crate::base::rtt::RttEstimator;
@@ -33,6 +35,8 @@ pub(crate) struct RxPath {
     pub datagram: usize,
     /// The publisher ignores credit on its data lanes.
     pub unpaced: bool,
+    /// The publisher's `max-stall`.
+    pub max_stall: Option<Duration>,
     pub kind: TransportKind,
     /// The publisher sends a lane by unicast while multicast is down.
     pub falls_back: bool,

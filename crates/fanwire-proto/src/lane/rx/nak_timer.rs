@@ -27,6 +27,9 @@ pub(super) struct NakTimer {
     pub group_size: u16,
     /// The fraction of this node's recent losses that other receivers had too.
     shared_loss: f64,
+    /// Each try of a NAK waits for a backoff, and several tries must fit the publisher's
+    /// `max-stall`.
+    max_backoff: Duration,
     /// The publisher has asked for no NAKs until this time.
     paused_until: Time,
     /// The latest repaired packet that was requested more than once. Only a duplicate of this
@@ -38,10 +41,11 @@ pub(super) struct NakTimer {
 }
 
 impl NakTimer {
-    pub fn new(group_size: u16) -> Self {
+    pub fn new(group_size: u16, max_stall: Option<Duration>) -> Self {
         Self {
             group_size,
             shared_loss: 1.0,
+            max_backoff: max_stall.map_or(MAX_BACKOFF, |stall| MAX_BACKOFF.min(stall / 8)),
             paused_until: Time::ZERO,
             last_retried: None,
             last_sampled_nak: Time::ZERO,
@@ -57,7 +61,7 @@ impl NakTimer {
         }
         let lambda = sharing.ln() + 1.0;
         let fraction = (rng.unit() * lambda.exp_m1()).ln_1p() / lambda;
-        (round_trip.get() * BACKOFF_ROUND_TRIPS).min(MAX_BACKOFF).mul_f64(fraction)
+        (round_trip.get() * BACKOFF_ROUND_TRIPS).min(self.max_backoff).mul_f64(fraction)
     }
 
     /// Learns whether a loss was shared: the publisher multicasts a repair only when several
@@ -112,7 +116,7 @@ mod tests {
 
     #[test]
     fn a_receiver_whose_losses_are_not_shared_stops_backing_off() {
-        let (mut timer, mut rng) = (NakTimer::new(200), Rng::new(1));
+        let (mut timer, mut rng) = (NakTimer::new(200, None), Rng::new(1));
         assert!(!timer.backoff(RttEstimator::default(), &mut rng).is_zero());
         (0..7).for_each(|_| timer.on_repair(Via::Unicast));
         assert!(timer.backoff(RttEstimator::default(), &mut rng).is_zero());

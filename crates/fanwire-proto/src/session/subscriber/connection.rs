@@ -120,6 +120,7 @@ impl PublisherConnection {
             round_trip: self.round_trip,
             datagram: usize::from(welcome.datagram).max(BASE_PACKET),
             unpaced: welcome.unpaced,
+            max_stall: welcome.max_stall,
             kind: self.connector.kind,
             falls_back: self.connector.is_auto(),
         }
