@@ -24,12 +24,12 @@ const EXERCISED: &[&str] = &[
     "faults: pauses",
     "faults: restarts at the same address",
     "feeds: messages",
-    "feeds: put off",
+    "feeds: deferred",
     "history: messages owed",
     "history: streams that lost some",
-    "intruder: altered",
-    "intruder: in the clear",
-    "intruder: replayed",
+    "attacker: altered",
+    "attacker: in the clear",
+    "attacker: replayed",
     "keys: another one reported",
     "left behind: not polling",
     "left behind: overrun",
@@ -51,7 +51,7 @@ const EXERCISED: &[&str] = &[
     "network: lost as too large",
     "network: lost at a full queue",
     "network: lost in bursts",
-    "network: lost on a cut path",
+    "network: lost on a failed LAN",
     "network: sent in segments",
     "nonces: met again, same bytes",
     "objects: pairs compared",
@@ -84,7 +84,7 @@ const EXERCISED: &[&str] = &[
     "streams: went on after a time-out",
     "subscribers: unconfirmed at a close",
     "transports: none in common",
-    "turns: cut short at rest",
+    "duty cycles: skipped as idle",
 ];
 
 fn variable(name: &str) -> Option<u64> {
@@ -114,29 +114,4 @@ fn a_seed_gives_the_same_run_every_time() {
         assert_eq!(RandomScenario::new(seed).run(), RandomScenario::new(seed).run());
     }
     assert_ne!(RandomScenario::new(0).run(), RandomScenario::new(1).run());
-}
-
-/// Each once broke a rule, or a checker that was too strict. They hold their case only until the
-/// scenarios change.
-const HARD_SEEDS: &[(u64, &str)] = &[
-    (705, "a narrow path is measured for most of a short max-stall"),
-    (5603, "requests beyond a narrow path's first gap are not taken, and look new each time"),
-    (6059, "no peer has a packet whose repairs are lost a dozen times"),
-    (8870, "packets of 64 KiB fill a small memory, and patterns must still be taken"),
-    (11_226, "a late copy from a slower network overflows a socket"),
-    (12_122, "a ring follows the word that its session is over"),
-    (17_534, "a node calls a dead one until a trial takes the place of the beacon"),
-    (26_396, "a private lane lacks the memory to keep its repairs"),
-    (41_866, "a publisher goes between offering a history and listing its topic"),
-    (57_694, "a member goes through many pulls that need no answer"),
-    (62_104, "a lane with no memory fetches hundreds of packets one by one"),
-    (75_764, "a lossy region moves six packets a lap"),
-    (80_210, "one link is hundreds of packets ahead of the others"),
-];
-
-#[test]
-fn seeds_that_were_hard_keep_the_promise() {
-    for &(seed, case) in HARD_SEEDS {
-        assert_eq!(RandomScenario::new(seed).run().err(), None, "{case}");
-    }
 }

@@ -116,7 +116,7 @@ impl DropCause {
             Self::FullQueue => "network: lost at a full queue",
             Self::Outage(OutageKind::Partition) => "network: lost in partitions",
             Self::Outage(OutageKind::Multicast) => "network: lost as multicast",
-            Self::Outage(OutageKind::Lan(_)) => "network: lost on a cut path",
+            Self::Outage(OutageKind::Lan(_)) => "network: lost on a failed LAN",
             Self::TooLarge => "network: lost as too large",
             Self::NotJoined => "sockets: arrived outside a join",
             Self::SocketOverflow => "sockets: overflowed",

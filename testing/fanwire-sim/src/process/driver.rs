@@ -70,7 +70,7 @@ impl Driver<'_> {
         let did_io = self.read_sockets() | self.serve_links();
         let mut outcome = CycleOutcome { did_io, has_more: false, has_unread, was_called: false };
         if self.may_skip_run() {
-            self.totals.count("turns: cut short at rest");
+            self.totals.count("duty cycles: skipped as idle");
             return outcome;
         }
         self.process.called = false;

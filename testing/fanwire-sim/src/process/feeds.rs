@@ -72,7 +72,7 @@ impl Feeds {
             let (id, payload) = checkers.oracle.next_message(feed.topic);
             let readiness = node.publish_path().readiness(now, id);
             feed.is_deferred = readiness == Readiness::Later;
-            totals.add("feeds: put off", feed.is_deferred.into());
+            totals.add("feeds: deferred", feed.is_deferred.into());
             let is_retained = readiness == Readiness::NoSubscriber
                 && node.publications().history_has_room(id) == Some(true);
             let outcome = (readiness == Readiness::Now || is_retained).then(|| {

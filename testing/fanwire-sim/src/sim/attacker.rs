@@ -76,8 +76,8 @@ pub(super) fn on_arrival(sim: &mut Sim, hop: &Hop) {
         return;
     }
     match attacker.plan(hop, |old| processes[old.to.0].spec.place == receiver.spec.place) {
-        Some(Attack::Altered(bytes)) => forge(sim, hop, &bytes, "intruder: altered"),
-        Some(Attack::Plaintext) => forge(sim, hop, hop.datagram.plain(), "intruder: in the clear"),
+        Some(Attack::Altered(bytes)) => forge(sim, hop, &bytes, "attacker: altered"),
+        Some(Attack::Plaintext) => forge(sim, hop, hop.datagram.plain(), "attacker: in the clear"),
         // A node that has forgotten a datagram takes its replay as it would take the original.
         Some(Attack::Replay(_)) if receiver.defects.has(Defect::ForgetsDatagrams) => {
             check_replay(sim, hop);
@@ -119,7 +119,7 @@ fn forge(sim: &mut Sim, genuine: &Hop, bytes: &[u8], label: &'static str) {
 /// Only the last of several copies is judged, as the first may stand in for an original that the
 /// node never read.
 fn replay(sim: &mut Sim, hop: &Hop) {
-    sim.totals.count("intruder: replayed");
+    sim.totals.count("attacker: replayed");
     sim.checkers.on_replay(hop);
     inject(sim, hop);
     // On two networks, that copy may have been dropped as the twin of a useless earlier one.

@@ -92,7 +92,7 @@ impl Faults<'_> {
     pub fn fail_lan(&mut self, lan: Lan, one: NodeKey, other: NodeKey, length: Duration) {
         let sim = &mut *self.sim;
         sim.trace(|| format!("the {lan:?} LAN fails between {one:?} and {other:?} for {length:?}"));
-        sim.totals.count("faults: paths cut");
+        sim.totals.count("faults: LANs failed");
         let have_both = [one, other].iter().all(|&node| sim.spec(node).redundant_lan.is_some());
         for (from, to) in [(one, other), (other, one)] {
             let apart = match (have_both, lan) {

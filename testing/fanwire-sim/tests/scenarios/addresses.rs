@@ -69,7 +69,7 @@ fn a_stream_follows_either_end_or_both_to_a_new_address() {
 }
 
 #[test]
-fn a_stream_follows_either_end_to_a_translators_new_port() {
+fn a_stream_follows_either_end_to_a_new_nat_port() {
     for config in each_config() {
         for is_publisher in [true, false] {
             assert_exact_through(with_a_seed(&config, true), |fixture| {
@@ -93,14 +93,14 @@ fn an_idle_session_follows_a_new_address_before_it_is_used_again() {
 
 #[test]
 fn a_node_on_two_networks_keeps_both_through_a_new_address_on_either() {
-    for net in Lan::BOTH {
+    for lan in Lan::BOTH {
         let spec =
             |_| NodeSpec { redundant_lan: Some(Lan::Second), ..using(Transport::Unicast).into() };
         assert_exact_through(Fixture::cast(Sim::new(1), spec, &[Consumer::default()]), |fixture| {
-            fixture.sim.faults().renumber(fixture.nodes[0], net);
+            fixture.sim.faults().renumber(fixture.nodes[0], lan);
             fixture.sim.run_for(seconds(1));
             fixture.sim.faults().fail_lan(
-                net.other(),
+                lan.other(),
                 fixture.publisher,
                 fixture.nodes[0],
                 seconds(60),

@@ -104,7 +104,7 @@ fn a_subscriber_that_gave_up_and_closed_counts_as_left_behind() {
 }
 
 #[test]
-fn an_abort_delivers_what_was_published_and_its_farewell_does_not_change_the_reason() {
+fn an_abort_delivers_what_was_published_and_its_leave_beacon_does_not_change_the_reason() {
     let mut fixture = Fixture::with_subscribers(2);
     fixture.sim.faults().set_conditions(NetworkConditions::with_loss(0.25));
     fixture.publish(200, 1000);

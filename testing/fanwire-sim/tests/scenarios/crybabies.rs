@@ -10,7 +10,7 @@ fn limited(pace: Pace, megabits: u64) -> Config {
     Config { pace, repair_limit: megabits * MEGABIT, ..Config::default() }
 }
 
-fn crowd_losing_half(config: Config) -> Fixture {
+fn group_losing_half(config: Config) -> Fixture {
     let mut fixture = Fixture::new(config, &[Consumer::PROMPT; 200]);
     (0..200).for_each(|subscriber| fixture.set_loss(subscriber, 0.5));
     fixture
@@ -18,7 +18,7 @@ fn crowd_losing_half(config: Config) -> Fixture {
 
 #[test]
 fn two_hundred_that_lose_half_cannot_exceed_the_cap_raise_a_storm_or_stop_new_data() {
-    let mut fixture = crowd_losing_half(limited(Pace::Source, 2));
+    let mut fixture = group_losing_half(limited(Pace::Source, 2));
     fixture.publish_steadily(250, millis(4));
     let before = fixture.sent().clone();
     fixture.publish_steadily(250, millis(4));
@@ -37,7 +37,7 @@ fn two_hundred_that_lose_half_cannot_exceed_the_cap_raise_a_storm_or_stop_new_da
 
 #[test]
 fn two_hundred_that_lose_half_still_get_everything_under_slowest() {
-    let mut fixture = crowd_losing_half(limited(Pace::Slowest, 20));
+    let mut fixture = group_losing_half(limited(Pace::Slowest, 20));
     let began = fixture.sim.now();
     fixture.publish(500, FULL);
     fixture.sim.run_until_caught_up();

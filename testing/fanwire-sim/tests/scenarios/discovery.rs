@@ -1,7 +1,7 @@
 //! How nodes find each other, and where a stream starts.
 
 use fanwire_proto::wire::{Frame, Packet};
-use fanwire_proto::{Config, EndReason};
+use fanwire_proto::{Config, EndReason, Route};
 use fanwire_sim::{
     Consumer, Datagram, NetworkConditions, NodeSpec, Placement, Sim, millis, seconds,
 };
@@ -96,8 +96,8 @@ fn a_restarted_publisher_is_a_new_stream_and_the_old_one_times_out() {
 #[test]
 fn another_domain_is_listed_and_gets_nothing() {
     let mut fixture = Fixture::with_subscribers(1);
-    let stranger = fixture.sim.start(Config { domain: 7, ..Config::default() });
-    let subscription = fixture.sim.subscribe(stranger, &["**"]);
+    let foreigner = fixture.sim.start(Config { domain: 7, ..Config::default() });
+    let subscription = fixture.sim.subscribe(foreigner, &["**"]);
     fixture.sim.run_for(seconds(2));
     fixture.publish(3, 10);
     fixture.sim.run_until_caught_up();
@@ -125,9 +125,9 @@ fn a_subscriber_on_loopback_gets_a_networked_publishers_lanes_by_unicast() {
     sim.wait_for_subscribers(topic, 3);
     sim.publish(topic, vec![1000; 100]);
     sim.run_until_caught_up();
-    let ways =
+    let by_transport =
         |node| (sim.counters(node).delivered_multicast, sim.counters(node).delivered_unicast);
-    assert_eq!([publisher, networked, local].map(ways), [(100, 0), (100, 0), (0, 100)]);
+    assert_eq!([publisher, networked, local].map(by_transport), [(100, 0), (100, 0), (0, 100)]);
     assert_eq!(sim.groups_joined(local), 0);
 }
 
@@ -188,7 +188,7 @@ fn a_subscriber_learns_of_a_session_that_a_stale_request_opened() {
     fixture.sim.wait_for_subscribers(fixture.topic, 1);
     let is_request = |sent: &&Datagram| matches!(sent.packet(), Some(Packet::Subscribe(_)));
     let request = fixture.sim.recorded().iter().rfind(is_request).unwrap().clone();
-    // It hears neither that it was left behind, nor the welcome to the next session.
+    // The subscriber hears neither that it was left behind, nor the welcome to the next session.
     fixture.sim.faults().partition_one_way(fixture.publisher, node, millis(310));
     fixture.publish(1, 10);
     fixture.sim.run_for(millis(300));
@@ -212,4 +212,27 @@ fn a_node_remembers_having_had_company_of_its_own_domain() {
     sim.run_for(seconds(30));
     assert_eq!(sim.node(node).peers().iter().count(), 1);
     assert!(sim.node(node).peers().has_ever_heard_any());
+}
+
+#[test]
+fn a_dead_node_is_solicited_only_until_a_validation_query_uses_up_its_limit() {
+    let mut validations = 0;
+    // The length of the name decides how much of the limit the last whole beacon leaves.
+    for name in (1..20).map(|len| "n".repeat(len)) {
+        let mut sim = Sim::new(1);
+        sim.start(Config::default());
+        let dead = sim.start(Config { name, ..Config::default() });
+        sim.run_for(millis(500));
+        sim.faults().crash(dead);
+        sim.record();
+        sim.finish();
+        let to_dead = Route::Unicast(sim.spec(dead).address());
+        let sent = sim.recorded().iter().filter(|datagram| datagram.route == to_dead);
+        let mut after_beacons = (sent.filter_map(Datagram::packet))
+            .skip_while(|packet| matches!(packet, Packet::Beacon(_)))
+            .peekable();
+        validations += usize::from(after_beacons.peek().is_some());
+        assert!(after_beacons.all(|packet| matches!(packet, Packet::Query(_))));
+    }
+    assert!(validations > 0);
 }

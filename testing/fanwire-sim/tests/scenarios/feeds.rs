@@ -50,7 +50,7 @@ fn a_feed_behind_a_backlog_is_called_as_soon_as_that_has_left() {
     });
     fixture.publish(1, FULL);
     fixture.sim.run_for(micros(100));
-    // Two batches: one leaves before the feed's turn, and the other just after it.
+    // Two batches: one leaves before the feed is served, and the other just after it.
     fixture.publish(60, FULL);
     fixture.sim.feed(fixture.topic, 1, 10);
     fixture.sim.faults().heal();

@@ -1,4 +1,4 @@
-//! The cast that most stories share, and ways to pick packets.
+//! The nodes that most scenarios start with, and helpers that pick and rewrite packets.
 
 use std::time::Duration;
 
@@ -7,7 +7,7 @@ use fanwire_proto::{Config, Counters, Route, SubscriberStats, Transport};
 use fanwire_sim::{Consumer, Datagram, Hop, NodeKey, Sim, StreamRecord, SubscriptionKey, TopicKey};
 use fanwire_sim::{NetworkConditions, NodeSpec, Placement, millis};
 
-/// A reader whose queue fills as soon as it is left alone.
+/// A consumer whose queue fills as soon as it is left alone.
 pub const SHORT_QUEUE: Consumer = Consumer { capacity: 4, ..Consumer::PROMPT };
 
 /// A message of this length nearly fills a packet of the usual size.
@@ -15,7 +15,7 @@ pub const FULL: usize = 1400;
 
 pub const MEGABIT: u64 = 1_000_000;
 
-/// One publisher of the topic `t`, and subscribers on hosts of their own, at rest.
+/// One publisher of the topic `t`, and subscribers on hosts of their own, all idle.
 pub struct Fixture {
     pub sim: Sim,
     pub publisher: NodeKey,
@@ -29,27 +29,27 @@ impl Fixture {
         Self::new(Config::default(), &vec![Consumer::default(); count])
     }
 
-    pub fn new(config: Config, readers: &[Consumer]) -> Self {
-        Self::on(Sim::new(1), config, readers)
+    pub fn new(config: Config, consumers: &[Consumer]) -> Self {
+        Self::on(Sim::new(1), config, consumers)
     }
 
-    pub fn on(sim: Sim, config: Config, readers: &[Consumer]) -> Self {
-        Self::cast(sim, |_| config.clone().into(), readers)
+    pub fn on(sim: Sim, config: Config, consumers: &[Consumer]) -> Self {
+        Self::cast(sim, |_| config.clone().into(), consumers)
     }
 
     /// With nodes that all have the transport of `config`, each where [`placed`] puts it.
-    pub fn over(config: Config, readers: &[Consumer]) -> Self {
-        Self::cast(Sim::new(1), |index| placed(&config, index), readers)
+    pub fn over(config: Config, consumers: &[Consumer]) -> Self {
+        Self::cast(Sim::new(1), |index| placed(&config, index), consumers)
     }
 
     /// `spec` is given 0 for the publisher, and then counts the subscribers from 1.
-    pub fn cast(mut sim: Sim, spec: impl Fn(u16) -> NodeSpec, readers: &[Consumer]) -> Self {
+    pub fn cast(mut sim: Sim, spec: impl Fn(u16) -> NodeSpec, consumers: &[Consumer]) -> Self {
         let publisher = sim.start(spec(0));
         let topic = sim.topic(publisher, "t");
-        let nodes: Vec<_> = (1..).zip(readers).map(|(index, _)| sim.start(spec(index))).collect();
-        let subscribe = |(&node, &reader)| sim.subscribe_as(node, &["t"], reader);
-        let subscriptions = nodes.iter().zip(readers).map(subscribe).collect();
-        sim.wait_for_subscribers(topic, readers.len());
+        let nodes: Vec<_> = (1..).zip(consumers).map(|(index, _)| sim.start(spec(index))).collect();
+        let subscribe = |(&node, &consumer)| sim.subscribe_as(node, &["t"], consumer);
+        let subscriptions = nodes.iter().zip(consumers).map(subscribe).collect();
+        sim.wait_for_subscribers(topic, consumers.len());
         sim.run_for(millis(100));
         sim.record();
         Self { sim, publisher, topic, nodes, subscriptions }
@@ -82,15 +82,17 @@ impl Fixture {
     pub fn stats(&self, subscriber: usize) -> SubscriberStats {
         let id = self.sim.node(self.nodes[subscriber]).id();
         let mut all = self.sim.node(self.publisher).stats().subscribers().into_iter();
-        all.find(|stats| stats.id == id).expect("the publisher does not know it")
+        all.find(|stats| stats.id == id).expect("the publisher does not know the subscriber")
     }
 
     pub fn stream(&self, subscriber: usize) -> &StreamRecord {
-        self.sim.stream(self.subscriptions[subscriber], self.topic).expect("it has not started")
+        self.sim
+            .stream(self.subscriptions[subscriber], self.topic)
+            .expect("the stream has not started")
     }
 
     /// What one subscriber's node has delivered by multicast, unicast, TCP and shared memory.
-    pub fn ways(&self, subscriber: usize) -> [u64; 4] {
+    pub fn by_transport(&self, subscriber: usize) -> [u64; 4] {
         let got = self.sim.counters(self.nodes[subscriber]);
         [got.delivered_multicast, got.delivered_unicast, got.delivered_tcp, got.delivered_shm]
     }
@@ -114,7 +116,7 @@ pub fn placed(config: &Config, index: u16) -> NodeSpec {
 
 /// The messages delivered and lost.
 pub fn tally(sim: &Sim, subscription: SubscriptionKey, topic: TopicKey) -> (u64, u64) {
-    let stream = sim.stream(subscription, topic).expect("it has not started");
+    let stream = sim.stream(subscription, topic).expect("the stream has not started");
     (stream.delivered, stream.lost())
 }
 

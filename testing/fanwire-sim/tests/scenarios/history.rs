@@ -21,19 +21,19 @@ fn everywhere(config: &Config) -> impl Iterator<Item = Config> {
 }
 
 /// Adds a subscriber on a node of its own, and returns its index.
-fn join(fixture: &mut Fixture, reader: Consumer) -> usize {
+fn join(fixture: &mut Fixture, consumer: Consumer) -> usize {
     let spec = placed(fixture.sim.config(fixture.publisher), fixture.nodes.len() as u16 + 1);
     let node = fixture.sim.start(spec);
-    join_on(fixture, node, reader)
+    join_on(fixture, node, consumer)
 }
 
-fn join_on(fixture: &mut Fixture, node: NodeKey, reader: Consumer) -> usize {
+fn join_on(fixture: &mut Fixture, node: NodeKey, consumer: Consumer) -> usize {
     fixture.nodes.push(node);
-    fixture.subscriptions.push(fixture.sim.subscribe_as(node, &["t"], reader));
+    fixture.subscriptions.push(fixture.sim.subscribe_as(node, &["t"], consumer));
     fixture.nodes.len() - 1
 }
 
-/// Its start, and the messages delivered and lost.
+/// The stream's start, and the messages delivered and lost.
 fn outcome(stream: &StreamRecord) -> (u64, u64, u64) {
     (stream.start, stream.delivered, stream.lost())
 }
@@ -76,7 +76,7 @@ fn each_subscription_starts_as_far_back_as_it_asks_and_the_publisher_retains() {
 #[test]
 fn history_comes_first_for_every_kind_of_subscription_and_size_of_message() {
     let lengths = [0, 1, 1400, 1500, 32_767, 32_768, 32_769, 65_536, 3_000_000, 0, 10];
-    let readers = [
+    let consumers = [
         Consumer { arrival: true, ..ALL },
         Consumer { passive: true, capacity: 2, time_per_delivery: micros(100), ..ALL },
         Consumer { max_delay: Some(millis(30)), ..ALL },
@@ -84,7 +84,7 @@ fn history_comes_first_for_every_kind_of_subscription_and_size_of_message() {
     for config in everywhere(&retaining(1000)) {
         let mut fixture = Fixture::over(config, &[]);
         fixture.sim.publish(fixture.topic, lengths);
-        readers.into_iter().for_each(|reader| _ = join(&mut fixture, reader));
+        consumers.into_iter().for_each(|consumer| _ = join(&mut fixture, consumer));
         fixture.publish_steadily(200, millis(1));
         assert!(fixture.stream(0).delivered < lengths.len() as u64, "the history was too quick");
         fixture.sim.run_until_caught_up();
@@ -199,8 +199,8 @@ fn the_last_values_of_thousands_of_topics_come_to_a_pattern() {
             (0..3000).map(|i| fixture.sim.topic(fixture.publisher, &name(i))).collect();
         topics.iter().for_each(|&topic| fixture.sim.publish(topic, [40; 3]));
         let node = fixture.sim.start(placed(&config, 1));
-        let reader = Consumer { capacity: 64, time_per_delivery: micros(10), ..ALL };
-        let late = fixture.sim.subscribe_as(node, &["prices.*", "prices.7"], reader);
+        let consumer = Consumer { capacity: 64, time_per_delivery: micros(10), ..ALL };
+        let late = fixture.sim.subscribe_as(node, &["prices.*", "prices.7"], consumer);
         fixture.sim.wait_for_subscribers(topics[0], 1);
         topics.iter().for_each(|&topic| fixture.sim.publish(topic, [40]));
         fixture.sim.run_until_caught_up();
@@ -221,7 +221,7 @@ fn hundreds_of_subscriptions_of_one_node_each_get_their_history() {
 }
 
 #[test]
-fn a_rejoin_goes_on_with_the_history_and_makes_good_the_absence() {
+fn a_rejoin_goes_on_with_the_history_and_replays_what_was_missed() {
     let config = Config { max_stall: Some(millis(100)), ..retaining(10_000) };
     for config in everywhere(&Config { history_limit: 50 * MEGABIT, ..config }) {
         let mut fixture = Fixture::over(config, &[]);
@@ -242,7 +242,7 @@ fn a_rejoin_goes_on_with_the_history_and_makes_good_the_absence() {
 }
 
 #[test]
-fn a_rejoin_makes_good_no_more_than_was_asked_for() {
+fn a_rejoin_replays_no_more_than_was_asked_for() {
     let config = Config { max_stall: Some(millis(100)), ..retaining(1000) };
     let mut fixture = Fixture::over(config, &[Consumer { history: 10, ..Consumer::PROMPT }]);
     fixture.sim.faults().partition(fixture.publisher, fixture.nodes[0], seconds(1));

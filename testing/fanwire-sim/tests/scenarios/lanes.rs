@@ -60,7 +60,7 @@ fn a_topic_moves_between_lanes_in_mid_stream_under_loss() {
 }
 
 #[test]
-fn beyond_the_cap_audiences_share_lanes_and_skip_what_they_do_not_want() {
+fn beyond_max_lanes_subscribers_share_lanes_and_skip_what_they_do_not_want() {
     let config = Config { max_lanes: 3, ..Config::default() };
     let mut fixture = Fixture::new(config, &[Consumer::default(); 8]);
     let sim = &mut fixture.sim;
@@ -84,11 +84,11 @@ fn a_thousand_resubscriptions_beside_a_live_topic_leave_both_flowing() {
     let (sim, node) = (&mut fixture.sim, fixture.nodes[0]);
     let other = sim.topic(fixture.publisher, "other");
     sim.faults().set_conditions(NetworkConditions::with_loss(0.05));
-    let mut fickle = sim.subscribe(node, &["other"]);
+    let mut transient = sim.subscribe(node, &["other"]);
     for cycle in 0..1000 {
-        sim.unsubscribe(fickle);
+        sim.unsubscribe(transient);
         sim.run_for(micros(cycle % 7 * 50));
-        fickle = sim.subscribe(node, &["other"]);
+        transient = sim.subscribe(node, &["other"]);
         sim.publish(fixture.topic, [100]);
         sim.publish(other, [100]);
         sim.run_for(micros(cycle % 5 * 100));
@@ -97,12 +97,12 @@ fn a_thousand_resubscriptions_beside_a_live_topic_leave_both_flowing() {
     sim.publish(other, [100]);
     sim.run_until_caught_up();
     assert_eq!(tally(sim, fixture.subscriptions[0], fixture.topic), (1000, 0));
-    assert!(matches!(tally(sim, fickle, other), (1.., 0)));
+    assert!(matches!(tally(sim, transient, other), (1.., 0)));
     sim.finish();
 }
 
 #[test]
-fn a_member_that_waits_at_a_cut_is_not_blamed_for_a_lane_that_it_is_leaving() {
+fn a_subscriber_that_waits_at_a_barrier_is_not_blamed_for_a_lane_that_it_is_leaving() {
     let config = Config { max_stall: Some(millis(200)), ..Config::default() };
     let mut fixture = Fixture::new(config, &[Consumer::default()]);
     let (sim, node) = (&mut fixture.sim, fixture.nodes[0]);

@@ -26,7 +26,7 @@ fn a_broken_link_is_made_again_and_what_it_lost_is_sent_unasked() {
             fixture.sim.faults().break_links(one, other);
             fixture.publish_steadily(100, micros(100));
             fixture.sim.run_for(millis(subscriber_knows + 20));
-            assert_eq!(fixture.ways(0), [0, 0, 200, 0]);
+            assert_eq!(fixture.by_transport(0), [0, 0, 200, 0]);
             assert_eq!((fixture.sim.counters(other.0).reconnections, fixture.naks_sent(0)), (1, 0));
             assert_eq!(reported!(fixture.sim, other.0, Notice::NoConnection { .. }), 1);
             fixture.sim.finish();
@@ -74,7 +74,7 @@ fn a_congested_link_loses_whole_messages_under_source_and_holds_nobody_back() {
         fixture.nodes[0],
         NetworkConditions { bottleneck, ..NetworkConditions::default() },
     );
-    // Three times what it carries, in messages that run across packets.
+    // Three times what the link carries, in messages that run across packets.
     for _ in 0..5000 {
         fixture.publish(1, 3000);
         fixture.sim.run_for(millis(1));
@@ -103,7 +103,10 @@ fn a_publisher_behind_a_forwarded_port_is_dialled_where_it_advertises() {
     };
     let mut fixture = Fixture::cast(Sim::new(1), spec, &[Consumer::PROMPT]);
     fixture.publish_steadily(10, millis(1));
-    assert_eq!((fixture.ways(0), fixture.sim.totals().get("links: refused")), ([0, 0, 10, 0], 0));
+    assert_eq!(
+        (fixture.by_transport(0), fixture.sim.totals().get("links: refused")),
+        ([0, 0, 10, 0], 0)
+    );
     fixture.sim.finish();
 }
 

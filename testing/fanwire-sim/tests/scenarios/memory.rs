@@ -50,7 +50,7 @@ fn crashed_publishers_stay_within_memory_and_every_stream_of_theirs_ends() {
 }
 
 #[test]
-fn a_publisher_that_returns_after_its_table_was_compacted_has_its_gap_reported_exactly() {
+fn a_publisher_that_returns_after_its_streams_were_compacted_has_its_gap_reported_exactly() {
     let mut sim = Sim::new(1);
     let node = sim.start(small());
     let subscription = sim.subscribe(node, &["t.*"]);
@@ -58,7 +58,7 @@ fn a_publisher_that_returns_after_its_table_was_compacted_has_its_gap_reported_e
     for round in 1..=2 {
         sim.faults().partition(publisher, node, seconds(8));
         sim.run_for(seconds(7));
-        assert!(sim.node(node).budget().used() < 10_000, "the table is still there");
+        assert!(sim.node(node).budget().used() < 10_000, "the streams are still there");
         sim.publish(topics[700], [10, 10]);
         sim.run_for(seconds(3));
         sim.publish(topics[700], [10]);
@@ -103,7 +103,7 @@ fn a_publisher_that_returns_after_it_was_forgotten_starts_again_and_repeats_no_h
 }
 
 #[test]
-fn the_largest_table_gives_way_to_a_newcomer_and_is_joined_again_when_there_is_room() {
+fn the_publisher_with_most_streams_is_suspended_and_joined_again_when_there_is_room() {
     let mut sim = Sim::new(1);
     let node = sim.start(small());
     let subscription = sim.subscribe(node, &["t.*"]);
@@ -146,9 +146,9 @@ fn closed_publishers_last_messages_for_an_unpolled_subscription_stay_within_memo
         topics[0]
     });
     sim.run_for(seconds(30));
-    let tallies = topics.map(|topic| tally(&sim, subscription, topic));
-    assert!(tallies.iter().all(|(delivered, lost)| delivered + lost == 261), "{tallies:?}");
-    assert!(tallies[0] == (261, 0) && tallies[9] == (0, 261), "{tallies:?}");
+    let counts = topics.map(|topic| tally(&sim, subscription, topic));
+    assert!(counts.iter().all(|(delivered, lost)| delivered + lost == 261), "{counts:?}");
+    assert!(counts[0] == (261, 0) && counts[9] == (0, 261), "{counts:?}");
     assert!(sim.node(node).budget().used() < 10_000);
 }
 
@@ -212,7 +212,7 @@ fn a_subscription_whose_patterns_are_refused_leaves_the_nodes_other_streams_alon
 }
 
 #[test]
-fn a_crowd_that_joins_a_publisher_of_many_topics_is_sent_its_tables_in_turn() {
+fn a_crowd_that_joins_a_publisher_of_many_topics_is_sent_its_snapshots_one_by_one() {
     let mut sim = Sim::new(1);
     let publisher = sim.start(small());
     let name = |index| format!("t.{index:0200}");
@@ -222,7 +222,7 @@ fn a_crowd_that_joins_a_publisher_of_many_topics_is_sent_its_tables_in_turn() {
         sim.subscribe(node, &["t.*"]);
     }
     sim.wait_for_subscribers(topics[0], 10);
-    // One table, of a third of `memory`, may go beyond it.
+    // One sequence snapshot, of a third of `memory`, may go beyond it.
     let peak = sim.call(publisher, |node| node.take_memory_peak());
     assert!((MEMORY..3 * MEMORY / 2).contains(&peak), "{peak}");
 }
@@ -265,7 +265,7 @@ fn a_control_lane_with_no_memory_for_repairs_does_not_keep_asking_for_them() {
     let mut sim = Sim::new(1);
     let node = sim.start(small());
     let publisher = starve(&mut sim, node);
-    // Their names take many packets, behind a barrier that waits for the full queue.
+    // The topics' names take many packets, behind a barrier that waits for the full queue.
     (0..100).for_each(|index| _ = sim.topic(publisher, &format!("long.{index:0200}")));
     sim.subscribe(node, &["long.*"]);
     let before = sim.counters(node).naks_sent;
@@ -284,7 +284,7 @@ fn a_lane_with_no_memory_fetches_a_packet_each_round_trip() {
         let mut fixture = Fixture::cast(Sim::new(1), spec, &[Consumer::PROMPT; 8]);
         let node = fixture.nodes[0];
         starve(&mut fixture.sim, node);
-        // It cannot keep what comes after this gap either.
+        // The node cannot keep what comes after this gap either.
         fixture.sim.faults().drop_next(1, move |hop| {
             hop.to == node && carries(hop, |frame| matches!(frame, Frame::Run(run) if run.seq == 1))
         });

@@ -23,9 +23,9 @@ fn by_peers() -> Config {
     Config { repair: Repair::Peers, ..Config::default() }
 }
 
-fn every_way() -> impl Iterator<Item = Config> {
-    let ways = [using(Transport::Multicast), using(Transport::Unicast), by_peers()];
-    ways.into_iter().flat_map(with_and_without_a_key)
+fn every_udp_config() -> impl Iterator<Item = Config> {
+    let configs = [using(Transport::Multicast), using(Transport::Unicast), by_peers()];
+    configs.into_iter().flat_map(with_and_without_a_key)
 }
 
 /// The MTUs that the publisher has said its packets were shrunk to.
@@ -63,7 +63,7 @@ fn is_about_mtu(datagram: &Datagram) -> bool {
 
 #[test]
 fn a_stream_shrinks_to_the_path_of_one_subscriber_in_mid_flow_and_loses_nothing() {
-    for config in every_way() {
+    for config in every_udp_config() {
         for mtu in [576, 1000, 1400] {
             let mut fixture = Fixture::new(config.clone(), &[Consumer::PROMPT; 3]);
             fixture.publish(1000, FULL);
@@ -82,7 +82,7 @@ fn a_stream_shrinks_to_the_path_of_one_subscriber_in_mid_flow_and_loses_nothing(
 
 #[test]
 fn one_large_message_before_a_close_gets_through_a_narrow_route() {
-    for config in every_way() {
+    for config in every_udp_config() {
         let mut fixture = Fixture::new(config, &[Consumer::PROMPT; 3]);
         fixture.sim.faults().set_mtu(MtuScope::From(fixture.publisher), Some(576));
         fixture.publish(1, FULL);
@@ -136,8 +136,8 @@ fn small_messages_between_large_ones_do_not_hide_a_distant_black_hole() {
 
 #[test]
 fn a_subscriber_that_gives_gaps_up_at_once_still_has_its_path_measured() {
-    let hasty = Consumer { max_delay: Some(micros(100)), ..Consumer::PROMPT };
-    let mut fixture = Fixture::new(using(Transport::Unicast), &[hasty]);
+    let with_max_delay = Consumer { max_delay: Some(micros(100)), ..Consumer::PROMPT };
+    let mut fixture = Fixture::new(using(Transport::Unicast), &[with_max_delay]);
     fixture.sim.faults().set_mtu(MtuScope::To(fixture.nodes[0]), Some(1280));
     for len in [FULL, 10].repeat(50) {
         fixture.publish(1, len);
@@ -200,8 +200,8 @@ fn patterns_history_replies_and_listings_cross_a_path_that_is_narrow_from_the_st
             sim.run_for(millis(100));
 
             let patterns: Vec<_> = names.iter().map(String::as_str).collect();
-            let reader = Consumer { history: u64::MAX, ..Consumer::PROMPT };
-            let subscription = sim.subscribe_as(client, &patterns, reader);
+            let consumer = Consumer { history: u64::MAX, ..Consumer::PROMPT };
+            let subscription = sim.subscribe_as(client, &patterns, consumer);
             let request = sim.app(client).ask("echo", 20_000, seconds(2));
             assert_eq!(sim.await_results(request).from, [sim.node(server).id()]);
             sim.run_until_caught_up();
@@ -263,7 +263,7 @@ fn a_path_below_576_bytes_is_named_and_nothing_hangs() {
 
 #[test]
 fn a_healthy_path_is_never_probed() {
-    for config in every_way() {
+    for config in every_udp_config() {
         let mut fixture = Fixture::new(config, &[Consumer::PROMPT; 3]);
         fixture.publish(2000, FULL);
         assert_whole(&mut fixture);
@@ -340,7 +340,7 @@ fn a_path_is_measured_though_naks_keep_naming_a_gap_that_the_publisher_ignores()
     let leaver = fixture.nodes[0];
     fixture.sim.subscribe(leaver, &["other"]);
     fixture.sim.run_for(millis(100));
-    // It leaves the lane after message 1, is not told so, and goes on hearing the group.
+    // The node leaves the lane after message 1, is not told so, and goes on hearing the group.
     fixture.sim.faults().intercept(move |hop| {
         let is_barrier = carries(hop, |frame| matches!(frame, Frame::Begin { .. }));
         let is_whole = hop.datagram.reassembled.is_none();

@@ -9,7 +9,7 @@ fn reading_in(microseconds: u64) -> Consumer {
     Consumer { time_per_delivery: micros(microseconds), ..SHORT_QUEUE }
 }
 
-/// Each naming, with the subscriber's place on the stage.
+/// Each notice that names a subscriber, with that subscriber's index in the fixture.
 fn named(fixture: &Fixture) -> Vec<(&'static str, usize)> {
     let place =
         |id| fixture.nodes.iter().position(|&node| fixture.sim.node(node).id() == id).unwrap();
@@ -21,7 +21,7 @@ fn named(fixture: &Fixture) -> Vec<(&'static str, usize)> {
     fixture.sim.notices(fixture.publisher).iter().filter_map(naming).collect()
 }
 
-/// What the faster and the slower of two readers have had after a second.
+/// What the faster and the slower of two consumers have had after a second.
 fn race(pace: Pace) -> (Fixture, [u64; 2]) {
     let config = Config { pace, memory: 4 << 20, ..Config::default() };
     let mut fixture = Fixture::new(config, &[reading_in(100), reading_in(1000)]);
@@ -47,12 +47,12 @@ fn fastest_follows_the_fastest_and_the_other_is_told_what_it_lost() {
 #[test]
 fn fastest_follows_the_faster_of_a_local_and_a_remote_subscriber_and_no_more() {
     for fast in 0..2 {
-        let readers = [0, 1].map(|index| reading_in(if index == fast { 100 } else { 1000 }));
+        let consumers = [0, 1].map(|index| reading_in(if index == fast { 100 } else { 1000 }));
         let config = Config { pace: Pace::Fastest, memory: 16 << 20, ..Config::default() };
-        // The one with the deeper buffer is the faster until that is full, so neither's is deep.
+        // A subscriber with a deep buffer is the faster until that is full, so both are shallow.
         let memory = |index| if index == 0 { config.memory } else { 1 << 20 };
         let spec = |index| placed(&Config { memory: memory(index), ..config.clone() }, index);
-        let mut fixture = Fixture::cast(Sim::new(1), spec, &readers);
+        let mut fixture = Fixture::cast(Sim::new(1), spec, &consumers);
         fixture.publish(20_000, FULL);
         fixture.sim.run_for(millis(300));
         assert!(fixture.sim.published(fixture.topic) < 20_000);

@@ -22,8 +22,8 @@ fn sum(fixture: &Fixture, counter: fn(&Counters) -> u64) -> u64 {
     fixture.nodes.iter().map(|&node| counter(fixture.sim.counters(node))).sum()
 }
 
-/// The subscribers' indexes, in the order of their places in the view.
-fn by_place(fixture: &Fixture) -> Vec<usize> {
+/// The subscribers' indexes, in the order of their ranks in the view.
+fn by_rank(fixture: &Fixture) -> Vec<usize> {
     let mut order: Vec<_> = (0..fixture.nodes.len()).collect();
     order.sort_by_key(|&index| fixture.sim.node(fixture.nodes[index]).id());
     order
@@ -97,7 +97,7 @@ fn a_dead_member_is_skipped_wherever_it_stands() {
     for place in [0, 3, 5, 29] {
         let config = Config { pace: Pace::Source, ..by_peers() };
         let mut fixture = Fixture::new(config, &[Consumer::default(); 30]);
-        let order = by_place(&fixture);
+        let order = by_rank(&fixture);
         fixture.sim.faults().crash(fixture.nodes[order[place]]);
         fixture.publish_steadily(100, millis(1));
         let (answers, control) =
@@ -116,9 +116,9 @@ fn a_dead_member_is_skipped_wherever_it_stands() {
 #[test]
 fn a_stopped_passive_member_does_not_slow_the_region() {
     let [with, without] = [true, false].map(|stops| {
-        let mut readers = [Consumer::default(); 12];
-        readers[4].passive = true;
-        let mut fixture = Fixture::new(by_peers(), &readers);
+        let mut consumers = [Consumer::default(); 12];
+        consumers[4].passive = true;
+        let mut fixture = Fixture::new(by_peers(), &consumers);
         if stops {
             fixture.sim.faults().pause(fixture.nodes[4], seconds(1));
         }
@@ -131,9 +131,9 @@ fn a_stopped_passive_member_does_not_slow_the_region() {
 
 #[test]
 fn the_member_that_holds_the_region_back_is_the_one_that_is_named() {
-    let mut readers = [Consumer::default(); 12];
-    readers[7] = SHORT_QUEUE;
-    let mut fixture = Fixture::new(by_peers(), &readers);
+    let mut consumers = [Consumer::default(); 12];
+    consumers[7] = SHORT_QUEUE;
+    let mut fixture = Fixture::new(by_peers(), &consumers);
     fixture.sim.faults().stop_polling(fixture.subscriptions[7], millis(500));
     stream(&mut fixture, 6000);
     assert!(fixture.stats(7).held_back > millis(300), "{:?}", fixture.stats(7));
@@ -174,20 +174,20 @@ fn tokens_leave_ahead_of_repairs_for_peers() {
     (0..5).for_each(|subscriber| fixture.set_loss(subscriber, 0.1));
     stream(&mut fixture, 3000);
     let is_token = |d: &Datagram| matches!(d.packet(), Some(Packet::Regional(Regional::Token(_))));
-    let turns = fixture.sim.recorded().chunk_by(|a, b| (a.from, a.sent_at) == (b.from, b.sent_at));
-    let both = turns.filter_map(|turn| {
-        let repair = turn.iter().position(|datagram| datagram.reason == SendReason::PeerRepair)?;
-        Some(turn.iter().rposition(is_token)? < repair)
+    let cycles = fixture.sim.recorded().chunk_by(|a, b| (a.from, a.sent_at) == (b.from, b.sent_at));
+    let both = cycles.filter_map(|cycle| {
+        let repair = cycle.iter().position(|datagram| datagram.reason == SendReason::PeerRepair)?;
+        Some(cycle.iter().rposition(is_token)? < repair)
     });
     let tokens_first: Vec<_> = both.collect();
     assert!(!tokens_first.is_empty() && !tokens_first.contains(&false), "{tokens_first:?}");
 }
 
 #[test]
-fn a_slow_reader_does_not_multiply_the_calls_of_a_publisher_that_ignores_it() {
-    let mut readers = [Consumer::default(); 6];
-    readers[0] = Consumer { time_per_delivery: micros(100), ..SHORT_QUEUE };
-    let mut fixture = Fixture::new(Config { pace: Pace::Source, ..by_peers() }, &readers);
+fn a_slow_consumer_does_not_multiply_the_ack_requests_of_a_publisher_that_ignores_it() {
+    let mut consumers = [Consumer::default(); 6];
+    consumers[0] = Consumer { time_per_delivery: micros(100), ..SHORT_QUEUE };
+    let mut fixture = Fixture::new(Config { pace: Pace::Source, ..by_peers() }, &consumers);
     fixture.publish(10_000, FULL);
     fixture.sim.run_for(millis(110));
     assert!(fixture.sent().aggregates_received < 40, "{}", fixture.sent().aggregates_received);
@@ -208,7 +208,7 @@ fn members_with_a_smaller_mtu_go_straight_to_the_publisher() {
 #[test]
 fn survivors_finish_a_dead_publishers_stream_among_themselves() {
     let mut fixture = region_of(30);
-    let (publisher, deprived) = (fixture.publisher, fixture.nodes[by_place(&fixture)[17]]);
+    let (publisher, deprived) = (fixture.publisher, fixture.nodes[by_rank(&fixture)[17]]);
     fixture.sim.faults().intercept(move |hop| hop.to != deprived || hop.datagram.from != publisher);
     fixture.publish(10, FULL);
     fixture.sim.run_for(micros(300));
@@ -312,14 +312,14 @@ fn arrival_order_loses_nothing_when_the_new_region_packs_messages_differently() 
     let mut fixture =
         Fixture::new(by_peers(), &[Consumer { arrival: true, ..Consumer::default() }; 3]);
     let (mover, other) = (fixture.nodes[0], fixture.sim.topic(fixture.publisher, "u"));
-    // The cut reaches the mover late, so it hears its old lane beyond it.
+    // The barrier reaches the mover late, so the mover hears its old lane beyond the barrier.
     let (begin, until) = (fixture.sim.now(), fixture.sim.now() + millis(5));
     fixture.sim.faults().intercept(move |hop| {
         let is_late =
             carries(hop, |frame| matches!(frame, Frame::Barrier { .. } | Frame::Begin { .. }));
         hop.to != mover || !is_late || !(begin..until).contains(&hop.datagram.sent_at)
     });
-    // The old lane's first packet of messages never does. The new lane begins with the other topic.
+    // The old lane's first packet of messages never arrives. The new lane begins with the other topic.
     fixture.sim.faults().intercept(move |hop| {
         let first = data(&hop.datagram).and_then(|mut data| data.frames.next());
         hop.to != mover || !matches!(first, Some(Frame::Run(run)) if run.seq == 1 && run.count > 1)
@@ -353,7 +353,7 @@ fn members_change_regions_in_mid_stream_and_lose_nothing() {
 }
 
 #[test]
-fn a_token_that_reaches_a_dead_members_successor_vouches_for_nobody_whom_it_missed() {
+fn a_token_that_reaches_a_dead_members_successor_acknowledges_for_nobody_whom_it_missed() {
     for (dead, unreached) in (0..4).flat_map(|dead| (0..4).map(move |unreached| (dead, unreached)))
     {
         let mut fixture = region_of(4);
@@ -399,7 +399,7 @@ fn a_full_queue_of_peer_naks_that_need_no_answer_is_no_busy_loop() {
     let (publisher, source) =
         (fixture.sim.node(fixture.publisher).id(), fixture.sim.address(requester));
     for stripe in 0..300 {
-        // They name a lane that the server has left.
+        // The NAKs name a lane that the server has left.
         let (lane, requester) = (LaneId(1000), header.source);
         let nak = PeerNak {
             publisher,

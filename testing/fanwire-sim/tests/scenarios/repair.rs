@@ -110,7 +110,7 @@ fn a_stream_is_exact_when_a_third_of_all_packets_are_lost() {
 }
 
 #[test]
-fn credit_keeps_a_burst_within_a_sluggish_subscribers_socket() {
+fn credit_keeps_a_burst_within_the_socket_of_a_subscriber_that_wakes_late() {
     let mut sim = Sim::new(1);
     let publisher = sim.start(Config::default());
     let node = sim.start(NodeSpec { wake_latency: millis(5), ..Config::default().into() });
@@ -179,7 +179,7 @@ fn a_handshake_with_a_paused_publisher_does_not_put_repairs_off_for_seconds() {
     fixture.sim.run_for(seconds(2));
     fixture.sim.faults().pause(fixture.publisher, millis(600));
     fixture.subscriptions.push(fixture.sim.subscribe(node, &["t"]));
-    // Only its first request gets through, so that is the one that it times.
+    // Only the new node's first Subscribe gets through, so that gives its round trip.
     fixture.sim.run_for(micros(100));
     fixture.sim.faults().partition_one_way(node, fixture.publisher, millis(599));
     fixture.sim.wait_for_subscribers(fixture.topic, 8);

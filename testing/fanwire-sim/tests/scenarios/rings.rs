@@ -15,7 +15,7 @@ fn an_overrun_reader_is_told_exactly_what_it_lost_on_a_quiet_topic_too() {
     let node = fixture.sim.start(placed(&small(Pace::Source), 1));
     let key = fixture.sim.subscribe_as(node, &["*"], SHORT_QUEUE);
     fixture.sim.wait_for_subscribers(fixture.topic, 1);
-    // It is overrun with a record in its hand, and in the middle of a message.
+    // The reader is overrun with a record pinned, and in the middle of a message.
     fixture.sim.faults().stop_polling(key, seconds(1));
     fixture.publish_steadily(100, micros(10));
     let quiet = fixture.sim.topic(fixture.publisher, "quiet");
@@ -43,7 +43,7 @@ fn a_reader_that_waits_for_another_lane_is_not_taken_for_stalled() {
     let key = fixture.sim.subscribe(node, &["steady"]);
     fixture.sim.subscribe(other, &["steady"]);
     fixture.sim.wait_for_subscribers(steady, 2);
-    // The cut stops both of its rings until it has worked through the first.
+    // The barrier stops both of the node's rings until the node has worked through the first.
     fixture.publish_steadily(30, micros(10));
     fixture.sim.subscribe(node, &["more"]);
     for _ in 0..1000 {
@@ -101,7 +101,7 @@ fn a_ring_that_is_offered_as_its_subscription_goes_is_let_go() {
 }
 
 #[test]
-fn two_rings_that_are_ordered_in_one_turn_are_both_joined() {
+fn two_rings_that_are_announced_in_one_duty_cycle_are_both_joined() {
     for delay in (0..100).step_by(2) {
         let mut fixture = Fixture::over(small(Pace::Slowest), &[Consumer::default()]);
         let node = fixture.sim.start(placed(&small(Pace::Slowest), 2));

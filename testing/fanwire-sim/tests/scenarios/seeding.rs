@@ -2,10 +2,9 @@
 
 use std::time::Duration;
 
-use fanwire_proto::wire::Packet;
-use fanwire_proto::{Config, DiscoveryError, EndReason, Route, Transport};
+use fanwire_proto::{Config, DiscoveryError, EndReason, Transport};
 use fanwire_sim::{
-    Datagram, Multicast, NetworkConditions, NodeKey, NodeSpec, Placement, Sim, millis, seconds,
+    Multicast, NetworkConditions, NodeKey, NodeSpec, Placement, Sim, millis, seconds,
 };
 
 use crate::fixture::tally;
@@ -14,7 +13,7 @@ fn place(host: u16) -> Placement {
     Placement { host, port: 7000, host_only: false }
 }
 
-fn told_of(host: u16, seeds: &[u16]) -> NodeSpec {
+fn with_seeds(host: u16, seeds: &[u16]) -> NodeSpec {
     NodeSpec {
         place: Some(place(host)),
         multicast: Multicast::NoWay,
@@ -25,7 +24,7 @@ fn told_of(host: u16, seeds: &[u16]) -> NodeSpec {
 
 /// The seed, on host 1, and then the others.
 fn cloud<const N: usize>(sim: &mut Sim) -> [NodeKey; N] {
-    std::array::from_fn(|index| sim.start(told_of(index as u16 + 1, &[1][..index.min(1)])))
+    std::array::from_fn(|index| sim.start(with_seeds(index as u16 + 1, &[1][..index.min(1)])))
 }
 
 fn time_to_meet(sim: &mut Sim) -> Duration {
@@ -46,7 +45,7 @@ fn a_first_message_reaches_a_subscriber_that_knows_only_the_seed() {
     let [_, node] = cloud(&mut sim);
     let key = sim.subscribe(node, &["t"]);
     sim.run_for(seconds(3));
-    let publisher = sim.start(told_of(3, &[1]));
+    let publisher = sim.start(with_seeds(3, &[1]));
     let topic = sim.topic(publisher, "t");
     sim.publish(topic, [10]);
     sim.run_until_caught_up();
@@ -68,7 +67,7 @@ fn a_first_message_waits_for_discovery_on_a_long_path() {
             let key = sim.subscribe(node, &["t"]);
             sim.run_for(seconds(3));
             let config = Config { transport, ..Config::default() };
-            let publisher = sim.start(NodeSpec { config, ..told_of(3, &[1]) });
+            let publisher = sim.start(NodeSpec { config, ..with_seeds(3, &[1]) });
             let topic = sim.topic(publisher, "t");
             sim.publish(topic, [10]);
             assert!(sim.run_until(millis(25) + round_trip * 8, |sim| sim.published(topic) == 1));
@@ -82,7 +81,7 @@ fn a_first_message_waits_for_discovery_on_a_long_path() {
 fn a_first_message_waits_half_a_second_for_a_dead_seed_and_not_for_the_node_itself() {
     for (seed, wait) in [(9, 500), (1, 20)] {
         let mut sim = Sim::new(1);
-        let publisher = sim.start(told_of(1, &[seed]));
+        let publisher = sim.start(with_seeds(1, &[seed]));
         let topic = sim.topic(publisher, "t");
         sim.publish(topic, [10]);
         sim.run_for(millis(wait - 1));
@@ -97,7 +96,7 @@ fn a_publisher_whose_udp_port_is_rewritten_is_dialled_at_its_own() {
     let mut sim = Sim::new(1);
     let [node] = cloud(&mut sim);
     let config = Config { transport: Some(Transport::Tcp), ..Config::default() };
-    let publisher = sim.start(NodeSpec { config, nat_port: Some(61_000), ..told_of(2, &[1]) });
+    let publisher = sim.start(NodeSpec { config, nat_port: Some(61_000), ..with_seeds(2, &[1]) });
     let topic = sim.topic(publisher, "t");
     sim.subscribe(node, &["t"]);
     sim.publish(topic, [10]);
@@ -114,7 +113,7 @@ fn a_hundred_nodes_meet_through_one_seed() {
     let before = discovery_packets(&sim);
     sim.run_for(seconds(6));
     let (settled, each) = (discovery_packets(&sim), (discovery_packets(&sim) - before) / 600);
-    sim.start(told_of(101, &[1]));
+    sim.start(with_seeds(101, &[1]));
     let (joined, extra) = (time_to_meet(&mut sim), discovery_packets(&sim) - settled);
     println!("100 met in {took:?} and {cost} packets; then each sends {each} a second");
     println!("one more met them in {joined:?} and {extra} packets");
@@ -123,16 +122,16 @@ fn a_hundred_nodes_meet_through_one_seed() {
 }
 
 #[test]
-fn a_dead_seed_is_named_and_called_ten_times_a_second_until_it_starts() {
+fn a_dead_seed_is_named_and_solicited_ten_times_a_second_until_it_starts() {
     let mut sim = Sim::new(1);
-    let nodes = [sim.start(told_of(1, &[])), sim.start(told_of(2, &[9, 1]))];
+    let nodes = [sim.start(with_seeds(1, &[])), sim.start(with_seeds(2, &[9, 1]))];
     assert!(time_to_meet(&mut sim) < millis(1));
     sim.run_for(seconds(1));
     assert_eq!(sim.call(nodes[1], |node| node.discovery().silent_seeds()), [place(9).address()]);
     let before = discovery_packets(&sim);
     sim.run_for(seconds(10));
     assert!((100..170).contains(&(discovery_packets(&sim) - before)));
-    sim.start(told_of(9, &[]));
+    sim.start(with_seeds(9, &[]));
     assert!(time_to_meet(&mut sim) < millis(110));
 }
 
@@ -161,14 +160,14 @@ fn a_stream_outlives_the_seed_and_then_a_partition() {
 
 #[test]
 fn nodes_meet_through_a_seed_whichever_ways_multicast_passes() {
-    let ways = [Multicast::BothWays, Multicast::Outward, Multicast::Inward, Multicast::NoWay];
+    let directions = [Multicast::BothWays, Multicast::Outward, Multicast::Inward, Multicast::NoWay];
     for case in 0..64 {
         let mut sim = Sim::new(case as u64);
         sim.faults().set_conditions(NetworkConditions::with_loss(0.3));
-        let multicast = |index: u16| ways[case >> (2 * index) & 3];
+        let multicast = |index: u16| directions[case >> (2 * index) & 3];
         let [_, publisher, node] = [0, 1, 2].map(|index| {
             sim.run_for(seconds(2));
-            sim.start(NodeSpec { multicast: multicast(index), ..told_of(index + 1, &[1]) })
+            sim.start(NodeSpec { multicast: multicast(index), ..with_seeds(index + 1, &[1]) })
         });
         let topic = sim.topic(publisher, "t");
         sim.subscribe(node, &["t"]);
@@ -181,16 +180,16 @@ fn nodes_meet_through_a_seed_whichever_ways_multicast_passes() {
 #[test]
 fn a_node_knows_that_its_seed_has_never_answered() {
     let mut sim = Sim::new(1);
-    let node = sim.start(NodeSpec { multicast: Multicast::BothWays, ..told_of(1, &[9]) });
+    let node = sim.start(NodeSpec { multicast: Multicast::BothWays, ..with_seeds(1, &[9]) });
     // Neither a neighbour nor a node of another domain at the seed's address leads to its nodes.
-    sim.start(NodeSpec { multicast: Multicast::BothWays, ..told_of(2, &[]) });
+    sim.start(NodeSpec { multicast: Multicast::BothWays, ..with_seeds(2, &[]) });
     let config = Config { domain: 7, ..Config::default() };
-    let stranger = sim.start(NodeSpec { config, ..told_of(9, &[]) });
+    let stranger = sim.start(NodeSpec { config, ..with_seeds(9, &[]) });
     sim.run_for(seconds(3));
     let silent = DiscoveryError::PeersSilent(vec![place(9).address()]);
     assert_eq!(sim.node(node).discovery().error(), Some(silent));
     sim.faults().crash(stranger);
-    let seed = sim.start(told_of(9, &[]));
+    let seed = sim.start(with_seeds(9, &[]));
     assert!(sim.run_until(seconds(5), |sim| sim.node(node).discovery().error().is_none()));
     sim.faults().crash(seed);
     sim.run_for(seconds(20));
@@ -200,30 +199,12 @@ fn a_node_knows_that_its_seed_has_never_answered() {
 #[test]
 fn a_seed_answers_itself_unless_other_seeds_may_know_more() {
     let mut sim = Sim::new(1);
-    let [only, first] = [sim.start(told_of(1, &[1])), sim.start(told_of(2, &[2, 9]))];
+    let [only, first] = [sim.start(with_seeds(1, &[1])), sim.start(with_seeds(2, &[2, 9]))];
     sim.run_for(seconds(1));
     assert_eq!(sim.node(only).discovery().error(), None);
     let silent = DiscoveryError::PeersSilent(vec![place(9).address()]);
     assert_eq!(sim.node(first).discovery().error(), Some(silent));
-    let caller = sim.start(told_of(3, &[2, 9]));
+    let caller = sim.start(with_seeds(3, &[2, 9]));
     sim.run_for(millis(10));
     assert_eq!([first, caller].map(|node| sim.node(node).discovery().error()), [None, None]);
-}
-
-#[test]
-fn a_dead_node_is_solicited_until_its_address_must_be_validated_again() {
-    let mut sim = Sim::new(1);
-    let [_, publisher, node] = cloud(&mut sim);
-    let topic = sim.topic(publisher, "t");
-    sim.subscribe(node, &["t"]);
-    sim.wait_for_subscribers(topic, 1);
-    sim.faults().crash(node);
-    sim.record();
-    let is_validating = |sim: &Sim| {
-        let to_dead =
-            sim.recorded().iter().filter(|it| it.route == Route::Unicast(place(3).address()));
-        to_dead.filter_map(Datagram::packet).any(|packet| matches!(packet, Packet::Query(_)))
-    };
-    assert!(sim.run_until(seconds(600), is_validating));
-    sim.finish();
 }

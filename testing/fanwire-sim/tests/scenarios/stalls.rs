@@ -1,11 +1,11 @@
-//! Subscribers that fall behind, stand still or are cut off.
+//! Subscribers that fall behind, stand still or are partitioned.
 
 use fanwire_proto::{Config, EndReason, LeftBehindCause, Notice, Pace, Route};
 use fanwire_sim::{Consumer, millis, seconds};
 
 use crate::fixture::{Fixture, SHORT_QUEUE, tally};
 
-fn impatient() -> Config {
+fn short_max_stall() -> Config {
     Config { max_stall: Some(millis(200)), ..Config::default() }
 }
 
@@ -19,7 +19,7 @@ fn causes(fixture: &Fixture) -> Vec<LeftBehindCause> {
 
 #[test]
 fn a_subscriber_that_was_left_behind_learns_its_exact_loss_on_a_quiet_topic() {
-    let mut fixture = Fixture::new(impatient(), &[Consumer::default(); 2]);
+    let mut fixture = Fixture::new(short_max_stall(), &[Consumer::default(); 2]);
     fixture.publish(2, 10);
     fixture.sim.run_until_caught_up();
     fixture.sim.faults().partition(fixture.publisher, fixture.nodes[0], seconds(1));
@@ -54,9 +54,11 @@ fn a_publisher_that_returns_continues_the_stream_that_timed_out() {
 }
 
 #[test]
-fn a_slow_reader_sets_the_pace_and_loses_nothing() {
-    let mut fixture =
-        Fixture::new(impatient(), &[Consumer { time_per_delivery: millis(1), ..SHORT_QUEUE }]);
+fn a_slow_consumer_sets_the_pace_and_loses_nothing() {
+    let mut fixture = Fixture::new(
+        short_max_stall(),
+        &[Consumer { time_per_delivery: millis(1), ..SHORT_QUEUE }],
+    );
     fixture.publish(10_000, 1400);
     fixture.sim.run_for(seconds(1));
     assert!(fixture.sim.published(fixture.topic) < 10_000);
@@ -66,7 +68,7 @@ fn a_slow_reader_sets_the_pace_and_loses_nothing() {
 
 #[test]
 fn an_unpolled_subscription_blocks_another_only_for_max_stall() {
-    let mut fixture = Fixture::new(impatient(), &[SHORT_QUEUE]);
+    let mut fixture = Fixture::new(short_max_stall(), &[SHORT_QUEUE]);
     let polled = fixture.sim.subscribe(fixture.nodes[0], &["t"]);
     fixture.sim.wait_for_subscribers(fixture.topic, 2);
     fixture.sim.faults().stop_polling(fixture.subscriptions[0], seconds(3600));

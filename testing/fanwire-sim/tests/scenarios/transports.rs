@@ -32,13 +32,13 @@ fn each_pair_of_settings_has_its_transport_or_both_sides_say_that_there_is_none(
             let chosen = own.or(other).unwrap_or(best);
             let works = other.is_none_or(|other| other == chosen) && (chosen != Shm || host == 1);
             let got = sim.counters(nodes[1]);
-            let ways = [
+            let by_transport = [
                 got.delivered_multicast,
                 got.delivered_unicast,
                 got.delivered_tcp,
                 got.delivered_shm,
             ];
-            let outcome = (ways[chosen as usize - 1], complaints(&sim, nodes));
+            let outcome = (by_transport[chosen as usize - 1], complaints(&sim, nodes));
             let expected = if works { (1, [0, 0]) } else { (0, [1, 1]) };
             assert_eq!(outcome, expected, "{own:?} to {other:?} on host {host}");
             sim.finish();

@@ -8,16 +8,16 @@ use crate::fixture::{Fixture, carries, carries_message, using};
 
 const UDP: [Transport; 2] = [Transport::Multicast, Transport::Unicast];
 
-/// The slow stream keeps raising the member's credit, which must not pass for progress.
+/// The slow stream keeps raising the subscriber's credit, which must not pass for progress.
 #[test]
 fn a_packet_that_cannot_be_repaired_is_reported_after_max_stall_and_the_stream_goes_on() {
-    let ways = [
+    let configs = [
         using(Transport::Multicast),
         using(Transport::Unicast),
         Config { pace: Pace::Source, ..Config::default() },
         Config { repair: Repair::Peers, ..Config::default() },
     ];
-    for config in ways {
+    for config in configs {
         let mut fixture = Fixture::new(config, &[Consumer::PROMPT; 3]);
         let unlucky = fixture.nodes[0];
         fixture.sim.faults().excuse(fixture.publisher, unlucky);
@@ -35,12 +35,12 @@ fn a_packet_that_cannot_be_repaired_is_reported_after_max_stall_and_the_stream_g
 #[test]
 fn a_fragment_that_is_gone_for_good_costs_one_message_and_the_next_arrives_whole() {
     const LEN: usize = 6000;
-    let hasty = Consumer { max_delay: Some(millis(2)), ..Consumer::PROMPT };
-    let eager = Consumer { arrival: true, ..Consumer::PROMPT };
+    let with_max_delay = Consumer { max_delay: Some(millis(2)), ..Consumer::PROMPT };
+    let arrival_order = Consumer { arrival: true, ..Consumer::PROMPT };
     for transport in UDP {
-        for reader in [Consumer::PROMPT, hasty, eager] {
+        for consumer in [Consumer::PROMPT, with_max_delay, arrival_order] {
             for byte in [0, LEN / 2, LEN - 1] {
-                let mut fixture = Fixture::new(using(transport), &[reader]);
+                let mut fixture = Fixture::new(using(transport), &[consumer]);
                 fixture.sim.faults().excuse(fixture.publisher, fixture.nodes[0]);
                 let is_doomed = move |frame: Frame<'_>| {
                     matches!(frame, Frame::Fragment(part) if part.seq == 2
@@ -55,7 +55,7 @@ fn a_fragment_that_is_gone_for_good_costs_one_message_and_the_next_arrives_whole
                 fixture.sim.run_for(seconds(12));
                 let stream = fixture.stream(0);
                 let told = (stream.delivered, &stream.losses[..]);
-                assert_eq!(told, (3, &[2..=2][..]), "{transport}, byte {byte}, {reader:?}");
+                assert_eq!(told, (3, &[2..=2][..]), "{transport}, byte {byte}, {consumer:?}");
                 fixture.sim.finish();
             }
         }

@@ -107,7 +107,7 @@ fn views_come_to_agree_after_loss_a_crash_and_a_partition() {
 }
 
 #[test]
-fn a_survey_lists_each_lane_with_all_its_members() {
+fn a_survey_lists_each_lane_with_all_its_subscribers() {
     let mut sim = Sim::new(1);
     let config = Config { datagram: 548, ..using(fanwire_proto::Transport::Multicast) };
     let [publisher, observer] = [(); 2].map(|()| sim.start(config.clone()));

@@ -35,7 +35,7 @@ fn a_hundred_nodes_with_ten_thousand_topics_keep_to_the_discovery_budget() {
     assert!(packets <= 20 * NODES * NODES && bytes <= 2000 * NODES * NODES);
     assert!(crowd.iter().flat_map(|(topics, _)| topics).all(|&t| sim.subscribers(t) == 1));
 
-    let (packets, bytes) = cost(&mut sim, seconds(5), "at rest");
+    let (packets, bytes) = cost(&mut sim, seconds(5), "idle");
     assert!(packets <= 5 * NODES && bytes <= 100 * packets);
 
     let (_, subscription) = start(&mut sim, NODES);

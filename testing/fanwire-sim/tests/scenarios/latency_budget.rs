@@ -1,4 +1,4 @@
-//! A delay over the latency budget is laid to the stage that caused it, and to no other.
+//! A delay over the latency budget is attributed to the stage that caused it, and to no other.
 
 use fanwire_proto::{Config, Notice};
 use fanwire_sim::{Consumer, NetworkConditions, NodeKey, micros, millis};

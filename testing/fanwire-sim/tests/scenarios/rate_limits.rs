@@ -84,7 +84,7 @@ fn without_rings(port: u16, host_only: bool) -> NodeSpec {
 }
 
 #[test]
-fn copies_for_unicast_members_do_not_multiply_the_burst() {
+fn copies_for_unicast_subscribers_do_not_multiply_the_burst() {
     let mut sim = Sim::new(1);
     let mut start = |port, host_only| sim.start(without_rings(port, host_only));
     let (publisher, nodes) = (start(1, false), [2, 3, 4].map(|port| start(port, true)));
@@ -98,7 +98,7 @@ fn copies_for_unicast_members_do_not_multiply_the_burst() {
 }
 
 #[test]
-fn a_unicast_member_that_leaves_a_lane_and_returns_is_sent_one_copy() {
+fn a_unicast_subscriber_that_leaves_a_lane_and_returns_is_sent_one_copy() {
     let mut sim = Sim::new(1);
     let mut start = |port, host_only| sim.start(without_rings(port, host_only));
     let (publisher, stayer, node) = (start(1, false), start(2, false), start(3, true));
@@ -107,7 +107,7 @@ fn a_unicast_member_that_leaves_a_lane_and_returns_is_sent_one_copy() {
     sim.subscribe(node, &["other"]);
     let first = sim.subscribe(node, &["t"]);
     sim.run_for(millis(100));
-    // The publisher does not hear that it has left.
+    // The publisher does not hear that the node has left the lane.
     sim.faults().intercept(|hop| !matches!(hop.datagram.packet(), Some(Packet::Status(_))));
     sim.unsubscribe(first);
     sim.run_for(millis(5));

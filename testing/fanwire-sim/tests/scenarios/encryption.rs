@@ -1,4 +1,4 @@
-//! Sealed traffic, and what someone without the key can do with it.
+//! Encrypted traffic, and what someone without the key can do with it.
 
 use std::cell::RefCell;
 use std::rc::Rc;
@@ -32,7 +32,7 @@ fn is_udp(datagram: &&Datagram) -> bool {
     !matches!(datagram.route, Route::Link(_))
 }
 
-/// A publisher and a subscriber from their first packets to their farewells.
+/// A publisher and a subscriber from their first packets to their leave beacons.
 fn whole_run(seed: u64) -> (Sim, Vec<Datagram>) {
     let mut sim = Sim::new(seed);
     sim.record();
@@ -53,7 +53,7 @@ fn whole_run(seed: u64) -> (Sim, Vec<Datagram>) {
 }
 
 #[test]
-fn every_transport_keeps_the_promise_under_loss_and_an_intruder() {
+fn every_transport_keeps_the_promise_under_loss_and_an_attacker() {
     for transport in TRANSPORTS {
         let mut fixture = Fixture::over(Config { transport, ..keyed() }, &[Consumer::PROMPT; 3]);
         fixture.sim.faults().set_conditions(NetworkConditions::with_loss(0.05));
@@ -62,7 +62,7 @@ fn every_transport_keeps_the_promise_under_loss_and_an_intruder() {
         fixture.sim.run_for(seconds(6));
         fixture.sim.finish();
         let totals = fixture.sim.totals();
-        assert!(totals.get("intruder: altered") > 0 && totals.get("intruder: replayed") > 0);
+        assert!(totals.get("attacker: altered") > 0 && totals.get("attacker: replayed") > 0);
         assert!((0..3).all(|index| fixture.stream(index).delivered == 101), "{transport:?}");
     }
 }
@@ -93,7 +93,7 @@ fn full_packets_are_all_one_size_and_a_repair_is_the_same_bytes() {
 }
 
 #[test]
-fn counters_and_limits_count_the_seal_too() {
+fn counters_and_limits_count_the_encryption_overhead_too() {
     let mut fixture =
         Fixture::new(Config { data_limit: Some(MEGABIT), ..keyed() }, &[Consumer::PROMPT]);
     let before = fixture.sent().data_bytes_sent;
@@ -190,10 +190,10 @@ fn a_whole_earlier_run_is_rejected_by_new_nodes_at_the_same_addresses() {
     sim.wait_for_subscribers(topic, 1);
     for datagram in &recording {
         for node in nodes {
-            let moved = sim.faults().inject(node, old.place(datagram.from).address(), datagram);
-            let is_greeting = KeyHandshake::decode(datagram.plain()).is_some();
-            assert!(moved.iter().all(|name| name.starts_with("datagrams_")), "{moved:?}");
-            assert!(!is_greeting || moved.contains(&"datagrams_stale"));
+            let changed = sim.faults().inject(node, old.place(datagram.from).address(), datagram);
+            let is_key_handshake = KeyHandshake::decode(datagram.plain()).is_some();
+            assert!(changed.iter().all(|name| name.starts_with("datagrams_")), "{changed:?}");
+            assert!(!is_key_handshake || changed.contains(&"datagrams_stale"));
             assert_eq!(sim.node(node).peers().iter().count(), 1);
         }
         sim.run_for(millis(1));
@@ -209,7 +209,7 @@ fn a_whole_earlier_run_is_rejected_by_new_nodes_at_the_same_addresses() {
 }
 
 #[test]
-fn a_beacon_replayed_from_elsewhere_does_not_keep_a_newcomer_from_its_publisher() {
+fn a_beacon_replayed_from_elsewhere_does_not_keep_a_new_node_from_its_publisher() {
     let mut fixture = Fixture::new(keyed(), &[Consumer::default()]);
     fixture.sim.run_for(seconds(2));
     let (sim, publisher) = (&mut fixture.sim, fixture.publisher);
@@ -232,12 +232,12 @@ fn what_a_node_has_read_once_does_nothing_when_it_is_replayed() {
         let to =
             if datagram.from == fixture.publisher { fixture.nodes[0] } else { fixture.publisher };
         let source = fixture.sim.address(datagram.from);
-        let moved = fixture.sim.faults().inject(to, source, datagram);
+        let changed = fixture.sim.faults().inject(to, source, datagram);
         let expected: &[_] = match data(datagram) {
             Some(_) => &["data_packets_received", "duplicate_packets_received"],
             None => &["datagrams_repeated"],
         };
-        assert_eq!(moved, expected, "{:?}", datagram.packet());
+        assert_eq!(changed, expected, "{:?}", datagram.packet());
     }
     assert!(recording.len() > 200);
 }
@@ -260,7 +260,7 @@ fn no_recording_keeps_a_dead_publisher_alive_or_brings_it_back() {
     for second in 1..=100 {
         fixture.sim.run_for(seconds(1));
         replay_to(&mut fixture.sim, node, &recording);
-        // Its last packets stay fresh for 5 s, and the time-out takes as long again.
+        // The publisher's last packets stay fresh for 5 s, and the time-out takes as long again.
         if second > 10 {
             assert_eq!(fixture.stream(0).ended, Some(EndReason::Timeout));
             assert_eq!(fixture.sim.node(node).peers().iter().count(), 1);
@@ -309,7 +309,7 @@ fn copies_that_the_network_makes_are_not_taken_for_an_attack() {
 }
 
 #[test]
-fn two_networks_carry_a_sealed_stream_through_a_cut_of_either_and_alarm_nobody() {
+fn two_networks_carry_an_encrypted_stream_through_a_failure_of_either_and_alarm_nobody() {
     let mut sim = Sim::new(1);
     sim.faults().set_lan_conditions(
         Lan::Second,
@@ -317,8 +317,8 @@ fn two_networks_carry_a_sealed_stream_through_a_cut_of_either_and_alarm_nobody()
     );
     let on_both = |_| NodeSpec { redundant_lan: Some(Lan::Second), ..keyed().into() };
     let mut fixture = Fixture::cast(sim, on_both, &[Consumer::PROMPT]);
-    for net in Lan::BOTH {
-        fixture.sim.faults().fail_lan(net, fixture.publisher, fixture.nodes[0], seconds(1));
+    for lan in Lan::BOTH {
+        fixture.sim.faults().fail_lan(lan, fixture.publisher, fixture.nodes[0], seconds(1));
         fixture.publish_steadily(1500, millis(1));
     }
     fixture.sim.run_until_caught_up();
@@ -327,7 +327,7 @@ fn two_networks_carry_a_sealed_stream_through_a_cut_of_either_and_alarm_nobody()
 }
 
 #[test]
-fn a_peer_forwards_the_publishers_own_ciphertext_whichever_key_it_seals_with() {
+fn a_peer_forwards_the_publishers_own_ciphertext_whichever_key_it_encrypts_with() {
     let spec = |index| {
         let keys = if index == 0 { with_keys(1, Some(2)) } else { with_keys(2, Some(1)) };
         Config { repair: Repair::Peers, data_limit: Some(1000 * MEGABIT), ..keys }.into()

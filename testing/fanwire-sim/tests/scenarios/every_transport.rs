@@ -10,19 +10,19 @@ use fanwire_sim::{
 use crate::fixture::{FULL, Fixture, MEGABIT, SHORT_QUEUE, placed, reported, tally};
 
 macro_rules! on_every_transport {
-    ($($story:ident,)+) => {
-        $(mod $story {
-            on_every_transport!($story: multicast, Some(super::Transport::Multicast));
-            on_every_transport!($story: unicast, Some(super::Transport::Unicast));
-            on_every_transport!($story: tcp, Some(super::Transport::Tcp));
-            on_every_transport!($story: shm, Some(super::Transport::Shm));
-            on_every_transport!($story: auto, None);
+    ($($scenario:ident,)+) => {
+        $(mod $scenario {
+            on_every_transport!($scenario: multicast, Some(super::Transport::Multicast));
+            on_every_transport!($scenario: unicast, Some(super::Transport::Unicast));
+            on_every_transport!($scenario: tcp, Some(super::Transport::Tcp));
+            on_every_transport!($scenario: shm, Some(super::Transport::Shm));
+            on_every_transport!($scenario: auto, None);
         })+
     };
-    ($story:ident: $name:ident, $transport:expr) => {
+    ($scenario:ident: $name:ident, $transport:expr) => {
         #[test]
         fn $name() {
-            super::$story(super::Config { transport: $transport, ..super::small() });
+            super::$scenario(super::Config { transport: $transport, ..super::small() });
         }
     };
 }
@@ -46,7 +46,7 @@ fn small() -> Config {
     Config { memory: 16 << 20, ..Config::default() }
 }
 
-/// More messages than that holds.
+/// More messages than a lane or a ring keeps.
 const MANY: usize = 3000;
 
 fn pair(config: &Config) -> Fixture {
@@ -67,9 +67,9 @@ fn messages_of_all_sizes_arrive_exactly_and_the_expected_way(config: Config) {
     fixture.sim.publish(fixture.topic, lengths);
     fixture.sim.run_until_caught_up();
     for (subscriber, usual) in [Transport::Shm, Transport::Multicast].into_iter().enumerate() {
-        let mut ways = [0; 4];
-        ways[config.transport.unwrap_or(usual) as usize - 1] = lengths.len() as u64;
-        assert_eq!(fixture.ways(subscriber), ways);
+        let mut by_transport = [0; 4];
+        by_transport[config.transport.unwrap_or(usual) as usize - 1] = lengths.len() as u64;
+        assert_eq!(fixture.by_transport(subscriber), by_transport);
     }
     fixture.sim.finish();
 }
@@ -144,7 +144,7 @@ fn a_stalled_subscriber_is_left_behind_and_rejoins(config: Config) {
 enum Overload {
     StoppedProcess,
     UnreadQueue,
-    SlowReader,
+    SlowConsumer,
     NarrowLink,
     RepairBudget,
 }
@@ -153,14 +153,15 @@ enum Overload {
 fn under_every_overload_delivered_and_lost_add_up_to_published(config: Config) {
     use Overload::*;
     let has_datagrams = matches!(config.transport, Some(Transport::Multicast | Transport::Unicast));
-    let overloads = [StoppedProcess, UnreadQueue, SlowReader, NarrowLink, RepairBudget];
+    let overloads = [StoppedProcess, UnreadQueue, SlowConsumer, NarrowLink, RepairBudget];
     let config = Config { pace: Pace::Source, memory: 4 << 20, repair_limit: MEGABIT, ..config };
     for &overload in &overloads[..if has_datagrams { 5 } else { 3 }] {
         let mut sim = Sim::new(1);
         let [first, node, second] = [0, 1, 2].map(|index| sim.start(placed(&config, index)));
         let topics =
             [first, second].map(|from| ["busy", "quiet"].map(|name| sim.topic(from, name)));
-        let time_per_delivery = if let SlowReader = overload { millis(2) } else { Duration::ZERO };
+        let time_per_delivery =
+            if let SlowConsumer = overload { millis(2) } else { Duration::ZERO };
         let key = sim.subscribe_as(
             node,
             &["*"],
@@ -171,7 +172,7 @@ fn under_every_overload_delivered_and_lost_add_up_to_published(config: Config) {
         match overload {
             StoppedProcess => sim.faults().pause(node, seconds(1)),
             UnreadQueue => sim.faults().stop_polling(key, seconds(1)),
-            SlowReader => {}
+            SlowConsumer => {}
             NarrowLink => sim.faults().set_conditions_to(
                 node,
                 NetworkConditions { bottleneck, ..NetworkConditions::default() },
@@ -219,7 +220,7 @@ fn closing_delivers_all_and_ends_the_stream(config: Config) {
     fixture.sim.finish();
 }
 
-/// It finds the loss, the rest and the end all waiting, and so never reports on the lane itself.
+/// The subscriber finds the loss, the rest and the end all waiting, and so never reports on the lane itself.
 fn closing_counts_a_subscriber_that_was_overrun_just_before(config: Config) {
     let config = Config { pace: Pace::Source, ..config };
     let spec = |index| NodeSpec { ring_memory: 0, link_buffer: 8 << 10, ..placed(&config, index) };

@@ -9,15 +9,15 @@ use fanwire_sim::{Consumer, micros, millis, seconds};
 use crate::fixture::{FULL, Fixture, SHORT_QUEUE, carries, carries_message, tally};
 
 const LIMIT: Duration = millis(2);
-const HASTY: Consumer = Consumer { max_delay: Some(LIMIT), ..Consumer::PROMPT };
-const EAGER: Consumer = Consumer { arrival: true, ..Consumer::PROMPT };
+const WITH_MAX_DELAY: Consumer = Consumer { max_delay: Some(LIMIT), ..Consumer::PROMPT };
+const ARRIVAL_ORDER: Consumer = Consumer { arrival: true, ..Consumer::PROMPT };
 
-/// Noticing the gap, by the next packet or a heartbeat, and fetching a table.
+/// Noticing the gap, by the next packet or a heartbeat, and fetching a sequence snapshot.
 const SLACK: Duration = millis(1);
 
-/// A stage on which no copy of one message ever arrives.
-fn never_delivering(seq: u64, reader: Consumer) -> Fixture {
-    let mut fixture = Fixture::new(Config::default(), &[reader]);
+/// A fixture in which no copy of one message ever arrives.
+fn never_delivering(seq: u64, consumer: Consumer) -> Fixture {
+    let mut fixture = Fixture::new(Config::default(), &[consumer]);
     fixture.sim.faults().intercept(move |hop| !carries_message(hop, seq));
     fixture
 }
@@ -29,7 +29,7 @@ fn assert_bounded(delay: Duration, limit: Duration) {
 
 #[test]
 fn a_gap_becomes_a_loss_after_max_delay() {
-    let mut fixture = never_delivering(2, HASTY);
+    let mut fixture = never_delivering(2, WITH_MAX_DELAY);
     fixture.publish_steadily(100, micros(100));
     assert_eq!((fixture.stream(0).delivered, &fixture.stream(0).losses[..]), (99, &[2..=2][..]));
     assert_bounded(fixture.stream(0).longest_delay, LIMIT);
@@ -38,7 +38,7 @@ fn a_gap_becomes_a_loss_after_max_delay() {
 
 #[test]
 fn a_gap_that_is_repaired_in_time_is_no_loss() {
-    let mut fixture = Fixture::new(Config::default(), &[HASTY]);
+    let mut fixture = Fixture::new(Config::default(), &[WITH_MAX_DELAY]);
     fixture.sim.faults().drop_next(2, |hop| carries_message(hop, 2));
     fixture.publish_steadily(100, micros(100));
     assert_eq!(fixture.stream(0).delivered, 100);
@@ -48,11 +48,11 @@ fn a_gap_that_is_repaired_in_time_is_no_loss() {
 fn each_limit_on_a_node_holds_while_a_lossless_subscription_waits_on() {
     let mut fixture = never_delivering(2, Consumer::PROMPT);
     let limits = [millis(1), millis(5), millis(20)];
-    let hasty = limits.map(|limit| {
+    let with_max_delay = limits.map(|limit| {
         fixture.sim.subscribe_as(
             fixture.nodes[0],
             &["t"],
-            Consumer { max_delay: Some(limit), ..HASTY },
+            Consumer { max_delay: Some(limit), ..WITH_MAX_DELAY },
         )
     });
     fixture.sim.wait_for_subscribers(fixture.topic, 4);
@@ -62,7 +62,7 @@ fn each_limit_on_a_node_holds_while_a_lossless_subscription_waits_on() {
     fixture.sim.faults().stop_intercepting();
     fixture.sim.run_until_caught_up();
     assert_eq!(fixture.stream(0).delivered, 40);
-    for (key, limit) in hasty.into_iter().zip(limits) {
+    for (key, limit) in with_max_delay.into_iter().zip(limits) {
         assert_eq!(tally(&fixture.sim, key, fixture.topic), (39, 1));
         assert_bounded(fixture.sim.stream(key, fixture.topic).unwrap().longest_delay, limit);
     }
@@ -70,7 +70,7 @@ fn each_limit_on_a_node_holds_while_a_lossless_subscription_waits_on() {
 
 #[test]
 fn a_lost_last_message_is_reported_within_the_limit() {
-    let mut fixture = never_delivering(3, HASTY);
+    let mut fixture = never_delivering(3, WITH_MAX_DELAY);
     fixture.publish_steadily(3, micros(100));
     fixture.sim.run_until_caught_up();
     assert_eq!(fixture.stream(0).losses, [3..=3]);
@@ -82,7 +82,7 @@ fn a_quiet_topics_loss_is_reported_within_the_limit_while_another_topic_goes_on(
     let mut fixture = Fixture::with_subscribers(0);
     let (node, quiet) =
         (fixture.sim.start(Config::default()), fixture.sim.topic(fixture.publisher, "q"));
-    let key = fixture.sim.subscribe_as(node, &["*"], HASTY);
+    let key = fixture.sim.subscribe_as(node, &["*"], WITH_MAX_DELAY);
     fixture.sim.run_for(millis(100));
     fixture
         .sim
@@ -97,8 +97,8 @@ fn a_quiet_topics_loss_is_reported_within_the_limit_while_another_topic_goes_on(
 
 #[test]
 fn a_topic_whose_bind_is_lost_starts_within_the_limit() {
-    let mut fixture = Fixture::new(Config::default(), &[HASTY]);
-    let key = fixture.sim.subscribe_as(fixture.nodes[0], &["*"], HASTY);
+    let mut fixture = Fixture::new(Config::default(), &[WITH_MAX_DELAY]);
+    let key = fixture.sim.subscribe_as(fixture.nodes[0], &["*"], WITH_MAX_DELAY);
     fixture.sim.run_for(millis(100));
     fixture
         .sim
@@ -114,13 +114,13 @@ fn a_topic_whose_bind_is_lost_starts_within_the_limit() {
 }
 
 #[test]
-fn a_lost_cut_holds_a_lane_no_longer_than_the_limit() {
-    let mut fixture = Fixture::new(Config::default(), &[HASTY]);
+fn a_lost_barrier_holds_a_lane_no_longer_than_the_limit() {
+    let mut fixture = Fixture::new(Config::default(), &[WITH_MAX_DELAY]);
     fixture
         .sim
         .faults()
         .intercept(|hop| !carries(hop, |frame| matches!(frame, Frame::Barrier { .. })));
-    let second = fixture.sim.subscribe_as(fixture.nodes[0], &["t"], HASTY);
+    let second = fixture.sim.subscribe_as(fixture.nodes[0], &["t"], WITH_MAX_DELAY);
     fixture.publish_steadily(100, micros(100));
     assert_eq!((fixture.stream(0).next, fixture.sim.subscribers(fixture.topic)), (101, 2));
     assert_eq!(fixture.sim.stream(second, fixture.topic).unwrap().next, 101);
@@ -130,8 +130,8 @@ fn a_lost_cut_holds_a_lane_no_longer_than_the_limit() {
 
 #[test]
 fn a_subscription_with_a_limit_never_holds_the_publisher_back() {
-    let readers = [Consumer::PROMPT, Consumer { max_delay: Some(LIMIT), ..SHORT_QUEUE }];
-    let mut fixture = Fixture::new(Config::default(), &readers);
+    let consumers = [Consumer::PROMPT, Consumer { max_delay: Some(LIMIT), ..SHORT_QUEUE }];
+    let mut fixture = Fixture::new(Config::default(), &consumers);
     fixture.sim.faults().pause(fixture.nodes[1], seconds(1));
     fixture.publish(5000, FULL);
     fixture.sim.run_for(millis(50));
@@ -141,7 +141,7 @@ fn a_subscription_with_a_limit_never_holds_the_publisher_back() {
 
 #[test]
 fn arrival_order_does_not_wait_behind_a_gap_and_still_loses_nothing() {
-    let mut fixture = never_delivering(2, EAGER);
+    let mut fixture = never_delivering(2, ARRIVAL_ORDER);
     let ordered = fixture.sim.subscribe(fixture.nodes[0], &["t"]);
     fixture.sim.wait_for_subscribers(fixture.topic, 2);
     fixture.publish_steadily(50, micros(100));
@@ -155,7 +155,8 @@ fn arrival_order_does_not_wait_behind_a_gap_and_still_loses_nothing() {
 
 #[test]
 fn arrival_order_with_a_limit_reports_only_the_holes_as_lost() {
-    let mut fixture = Fixture::new(Config::default(), &[Consumer { arrival: true, ..HASTY }]);
+    let mut fixture =
+        Fixture::new(Config::default(), &[Consumer { arrival: true, ..WITH_MAX_DELAY }]);
     fixture.sim.faults().intercept(|hop| {
         let is_repair = matches!(hop.datagram.route, Route::Unicast(_));
         !(carries_message(hop, 2)

@@ -24,7 +24,7 @@ fn delayed(delay: Duration) -> NetworkConditions {
     NetworkConditions { delay, ..NetworkConditions::default() }
 }
 
-/// A publisher and two subscribers. The second of those names the networks the other way round.
+/// A publisher and two subscribers. The second subscriber has the first LAN as its network B.
 fn fixture(transport: Option<Transport>, second_delay: Duration) -> Fixture {
     let mut sim = Sim::new(1);
     sim.faults().set_lan_conditions(Lan::Second, delayed(second_delay));
@@ -36,9 +36,9 @@ fn fixture(transport: Option<Transport>, second_delay: Duration) -> Fixture {
     Fixture::cast(sim, spec, &[Consumer::PROMPT; 2])
 }
 
-fn cut(fixture: &mut Fixture, net: Lan, length: Duration) {
+fn fail_lan(fixture: &mut Fixture, lan: Lan, length: Duration) {
     for &node in &fixture.nodes {
-        fixture.sim.faults().fail_lan(net, fixture.publisher, node, length);
+        fixture.sim.faults().fail_lan(lan, fixture.publisher, node, length);
     }
 }
 
@@ -62,13 +62,13 @@ fn assert_whole_without_repair(fixture: &mut Fixture) {
 }
 
 #[test]
-fn either_network_may_be_cut_and_come_back_whichever_is_slower() {
+fn either_network_may_fail_and_come_back_whichever_is_slower() {
     for transport in UDP {
         for delay in [micros(5), micros(50), millis(30)] {
             let mut fixture = fixture(transport, delay);
-            for net in Lan::BOTH {
+            for lan in Lan::BOTH {
                 fixture.publish_steadily(300, millis(1));
-                cut(&mut fixture, net, seconds(1));
+                fail_lan(&mut fixture, lan, seconds(1));
                 fixture.publish_steadily(1500, millis(1));
             }
             assert_whole_without_repair(&mut fixture);
@@ -89,18 +89,18 @@ fn either_network_may_be_cut_and_come_back_whichever_is_slower() {
 }
 
 #[test]
-fn a_cut_at_full_speed_needs_no_repair_and_overflows_no_socket() {
+fn a_network_failure_at_full_speed_needs_no_repair_and_overflows_no_socket() {
     for transport in UDP {
-        for net in Lan::BOTH {
+        for lan in Lan::BOTH {
             let mut fixture = fixture(transport, millis(2));
             fixture.publish(6000, FULL);
             let topic = (fixture.subscriptions[0], fixture.topic);
             assert!(fixture.sim.run_until(seconds(1), |sim| tally(sim, topic.0, topic.1).0 > 1000));
-            cut(&mut fixture, net, millis(1));
+            fail_lan(&mut fixture, lan, millis(1));
             fixture.sim.run_for(millis(3));
             assert!(fixture.stream(0).delivered < 6000);
             assert_whole_without_repair(&mut fixture);
-            assert!(fixture.sim.totals().get("network: lost on a cut path") > 0);
+            assert!(fixture.sim.totals().get("network: lost on a failed LAN") > 0);
             assert_eq!(fixture.sim.totals().get("sockets: overflowed"), 0);
         }
     }
@@ -120,7 +120,7 @@ fn a_paused_subscriber_has_room_for_both_copies_of_all_that_it_gave_credit_for()
 }
 
 #[test]
-fn loss_that_the_slower_network_makes_good_is_not_congestion() {
+fn loss_that_the_slower_network_covers_is_not_congestion() {
     let credit_after = |loss| {
         let mut fixture = fixture(Some(Transport::Multicast), millis(1));
         fixture.sim.faults().set_conditions(NetworkConditions::with_loss(loss));
@@ -142,10 +142,10 @@ fn loss_that_the_slower_network_makes_good_is_not_congestion() {
 fn the_counters_tell_what_each_network_brought_and_missed() {
     let mut fixture = fixture(None, micros(300));
     let (before, subscriber) = (got(&fixture, 0).clone(), fixture.nodes[0]);
-    let on = move |net, seqs: std::ops::Range<u64>| {
+    let on = move |lan, seqs: std::ops::Range<u64>| {
         move |hop: &fanwire_sim::Hop| {
             hop.to == subscriber
-                && hop.lan() == net
+                && hop.lan() == lan
                 && seqs.clone().any(|s| carries_message(hop, s))
         }
     };
@@ -181,7 +181,7 @@ fn a_packet_lost_on_both_is_asked_for_once_as_soon_as_both_have_passed_it() {
 #[test]
 fn a_network_that_has_fallen_silent_does_not_delay_repairs() {
     let mut fixture = fixture(None, micros(50));
-    // Its unicast still works, so the path as a whole is not down.
+    // The second LAN's unicast still works, so the path as a whole is not down.
     fixture.sim.faults().intercept(|hop| {
         hop.lan() == Lan::First || matches!(hop.datagram.route, fanwire_proto::Route::Unicast(_))
     });
@@ -194,7 +194,7 @@ fn a_network_that_has_fallen_silent_does_not_delay_repairs() {
 #[test]
 fn idle_nodes_notice_a_dead_network_and_a_dead_node_blames_neither() {
     let mut fixture = fixture(None, micros(50));
-    cut(&mut fixture, Lan::Second, seconds(6));
+    fail_lan(&mut fixture, Lan::Second, seconds(6));
     fixture.sim.run_for(seconds(5));
     assert_eq!(
         (fixture.sent().primary_path_nodes_down, fixture.sent().redundant_path_nodes_down),
@@ -212,15 +212,15 @@ fn idle_nodes_notice_a_dead_network_and_a_dead_node_blames_neither() {
 
 #[test]
 fn a_full_socket_is_waited_for_and_one_that_stays_full_is_not() {
-    for side in Network::BOTH {
+    for network in Network::BOTH {
         let mut fixture = fixture(Some(Transport::Multicast), micros(50));
         // The other network takes everything and delivers nothing.
-        cut(&mut fixture, Lan::BOTH[side.other() as usize], millis(30));
-        fixture.sim.faults().fill_sockets(fixture.publisher, side, millis(10));
+        fail_lan(&mut fixture, Lan::BOTH[network.other() as usize], millis(30));
+        fixture.sim.faults().fill_sockets(fixture.publisher, network, millis(10));
         fixture.publish_steadily(100, millis(1));
         assert_eq!(fixture.sent().path_copies_unsent, 0);
 
-        fixture.sim.faults().fill_sockets(fixture.publisher, side, seconds(1));
+        fixture.sim.faults().fill_sockets(fixture.publisher, network, seconds(1));
         fixture.publish_steadily(100, millis(1));
         assert_eq!(fixture.stream(0).delivered, 200);
         assert!(fixture.sent().path_copies_unsent >= 100);
@@ -284,7 +284,7 @@ fn without_multicast_nodes_meet_on_whichever_network_works() {
 }
 
 #[test]
-fn a_seed_that_is_known_by_its_other_address_is_not_called_again() {
+fn a_seed_that_is_known_by_its_other_address_is_not_solicited_again() {
     let (mut sim, seed) = (Sim::new(1), Placement { host: 1, port: 1, host_only: false });
     let spec = NodeSpec { multicast: Multicast::NoWay, ..on_both(None) };
     sim.start(NodeSpec { place: Some(seed), ..spec.clone() });
@@ -307,7 +307,7 @@ fn a_node_behind_address_translation_is_served_on_one_network() {
 }
 
 #[test]
-fn a_region_asks_nobody_through_a_cut_and_its_peers_repair_on_either_network() {
+fn a_region_sends_no_nak_when_one_network_fails_and_its_peers_repair_on_either() {
     let mut sim = Sim::new(1);
     sim.faults().set_lan_conditions(Lan::Second, delayed(millis(3)));
     let mut spec = on_both(None);
@@ -315,17 +315,17 @@ fn a_region_asks_nobody_through_a_cut_and_its_peers_repair_on_either_network() {
     let mut fixture = Fixture::cast(sim, |_| spec.clone(), &[Consumer::PROMPT; 6]);
     let by_peers =
         |fixture: &Fixture| (0..6).map(|n| got(fixture, n).peer_repair_packets_sent).sum::<u64>();
-    for net in Lan::BOTH {
+    for lan in Lan::BOTH {
         fixture.publish_steadily(300, millis(1));
-        fixture.sim.faults().intercept(move |hop| hop.lan() != net);
+        fixture.sim.faults().intercept(move |hop| hop.lan() != lan);
         fixture.publish_steadily(300, millis(1));
         fixture.sim.faults().stop_intercepting();
     }
     assert_whole_without_repair(&mut fixture);
     assert_eq!(by_peers(&fixture), 0);
 
-    for net in Lan::BOTH {
-        fixture.sim.faults().intercept(move |hop| hop.lan() != net);
+    for lan in Lan::BOTH {
+        fixture.sim.faults().intercept(move |hop| hop.lan() != lan);
         fixture.publish_steadily(300, millis(1));
         let (victim, next) = (fixture.nodes[0], fixture.sim.published(fixture.topic) + 1);
         fixture

@@ -34,10 +34,10 @@ fn run_with_damage(seed: u64) -> (u64, u64) {
         reordering: 0.05,
         ..NetworkConditions::with_loss(0.05)
     });
-    let (share, mut vandal) = (rng.pick(&[0.01, 0.05, 0.3]), rng.fork());
+    let (share, mut mutator_rng) = (rng.pick(&[0.01, 0.05, 0.3]), rng.fork());
     sim.faults().intercept(move |hop| {
-        if vandal.chance(share) {
-            hop.datagram.bytes = damage(&hop.datagram.bytes, &mut vandal).into();
+        if mutator_rng.chance(share) {
+            hop.datagram.bytes = damage(&hop.datagram.bytes, &mut mutator_rng).into();
         }
         true
     });
@@ -51,9 +51,9 @@ fn run_with_damage(seed: u64) -> (u64, u64) {
         match rng.below(12) {
             0..3 => {
                 let (passive, history) = (rng.chance(0.2), rng.pick(&[0, 0, 4]));
-                let reader =
+                let consumer =
                     Consumer { passive, history, time_per_delivery: micros(50), ..SHORT_QUEUE };
-                subscriptions.push(sim.subscribe_as(node, &[rng.pick(&[name, "**"])], reader));
+                subscriptions.push(sim.subscribe_as(node, &[rng.pick(&[name, "**"])], consumer));
             }
             3 if !subscriptions.is_empty() => sim.unsubscribe(subscriptions.remove(0)),
             4 => sim.call(node, |node| node.discovery_mut().start_survey()),
@@ -88,11 +88,11 @@ fn a_query_from_beyond_any_list_gets_an_empty_answer() {
 
 #[test]
 fn mutated_and_truncated_datagrams_never_make_a_node_panic_or_spin() {
-    let mut telling = 0;
+    let mut useful_runs = 0;
     for seed in 0..300 {
         println!("seed {seed}");
         let (rejected, delivered) = run_with_damage(seed);
-        telling += usize::from(rejected > 0 && delivered > 0);
+        useful_runs += usize::from(rejected > 0 && delivered > 0);
     }
-    assert!(telling > 250, "only {telling} runs had both damage and deliveries");
+    assert!(useful_runs > 250, "only {useful_runs} runs had both damage and deliveries");
 }

@@ -67,8 +67,8 @@ fn a_loss_that_spans_16_31_or_32_bits_is_reported_exactly() {
     }
 }
 
-/// With keys, regions, history and every fault. Their topics are younger than some subscriptions,
-/// and so must count from 1.
+/// Random scenarios add keys, regions, history and every fault. Their topics are younger than some
+/// subscriptions, so sequence numbers must count from 1.
 #[test]
 fn random_scenarios_keep_the_promise_as_counters_pass_16_31_and_32_bits() {
     for seed in 0..60 {

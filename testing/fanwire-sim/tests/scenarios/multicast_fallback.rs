@@ -21,10 +21,10 @@ fn auto_moves_to_unicast_within_300_ms_loses_nothing_and_moves_back() {
         let (took, delay) = (fixture.sim.now() - began, fixture.stream(0).longest_delay);
         println!("{pace:?}: by unicast after {took:?}; no message took longer than {delay:?}");
         fixture.publish_steadily(10, millis(1));
-        let (before, repairs) = (fixture.ways(0), fixture.sent().repair_packets_sent);
+        let (before, repairs) = (fixture.by_transport(0), fixture.sent().repair_packets_sent);
         fixture.publish_steadily(500, millis(1));
         assert_eq!(
-            (fixture.ways(0)[1], fixture.sent().repair_packets_sent),
+            (fixture.by_transport(0)[1], fixture.sent().repair_packets_sent),
             (before[1] + 500, repairs)
         );
         assert_eq!(reported!(fixture.sim, node, Notice::MulticastLost { falls_back: true, .. }), 1);
@@ -35,7 +35,7 @@ fn auto_moves_to_unicast_within_300_ms_loses_nothing_and_moves_back() {
         let sent = fixture.sent().data_packets_sent;
         fixture.publish_steadily(100, millis(1));
         assert_eq!(fixture.sent().data_packets_sent, sent + 100);
-        assert_eq!(fixture.ways(1)[1], 0);
+        assert_eq!(fixture.by_transport(1)[1], 0);
         assert_eq!(reported!(fixture.sim, publisher, Notice::Crybaby { .. }), 0);
         fixture.sim.finish();
         assert_eq!(fixture.stream(0).lost(), 0);
@@ -69,7 +69,7 @@ fn half_of_all_packets_lost_at_random_is_no_failure_of_multicast() {
         fixture.publish_steadily(500, interval);
     }
     fixture.sim.run_until_caught_up();
-    assert!((0..4).all(|subscriber| fixture.ways(subscriber) == [1500, 0, 0, 0]));
+    assert!((0..4).all(|subscriber| fixture.by_transport(subscriber) == [1500, 0, 0, 0]));
 }
 
 #[test]
