@@ -37,6 +37,15 @@ impl RingLayout {
         self.levels
     }
 
+    pub fn member_count(&self) -> u16 {
+        self.counts[0]
+    }
+
+    /// The hops that an ack takes to cover the region: once round the largest ring of each level.
+    pub fn hops_to_top(&self) -> u16 {
+        (0..self.levels).map(|level| self.counts[level].div_ceil(self.counts[level + 1])).sum()
+    }
+
     /// The units that a ring of this level joins.
     fn units(&self, level: usize, ring: u16) -> Range<u16> {
         let (units, rings) = (u32::from(self.counts[level]), u32::from(self.counts[level + 1]));
@@ -101,15 +110,10 @@ mod tests {
     use super::*;
     use proptest::prelude::*;
 
-    /// The hops on the way from the first member up to the top.
-    fn hops(members: u16) -> usize {
-        let layout = RingLayout::new(members, 5);
-        (0..layout.levels()).map(|level| layout.units(level, 0).len()).sum()
-    }
-
     #[test]
     fn aggregation_grows_with_the_logarithm_of_the_region() {
-        assert_eq!([10, 50, 200, 1000, 4096].map(hops), [7, 12, 18, 23, 26]);
+        let hops = |members| RingLayout::new(members, 5).hops_to_top();
+        assert_eq!([10, 50, 200, 1000, 4096].map(hops), [7, 12, 18, 23, 30]);
     }
 
     proptest! {

@@ -27,6 +27,14 @@ pub(super) const MAX_VISITS: u16 = 9;
 /// ack does not make the other members look stalled too.
 const STALL_THRESHOLD: Duration = Duration::from_millis(20);
 
+/// Tokens renew credit once a round, so a window with fewer packets than this for each hop of the
+/// round leaves the path nearly idle. A jumbo packet counts as several of `STANDARD_PACKET` bytes.
+const MIN_PACKETS_PER_HOP: u64 = 2;
+const STANDARD_PACKET: usize = 1500;
+
+/// In a larger region, statuses from every member could overflow the publisher's link and socket.
+const MAX_MEMBERS_FOR_STATUSES: u16 = 100;
+
 /// The longest time by which a token is assumed to overtake the packets that it announces.
 const MAX_TOKEN_LEAD: Duration = Duration::from_millis(20);
 
@@ -64,12 +72,16 @@ pub(crate) struct RegionMember {
     cache: PacketCache,
     /// The lane's packets are larger than this node may send, and so probably than its peers may.
     is_oversized: bool,
+    /// The size of the lane's largest packets, in bytes.
+    datagram: usize,
     /// Every member has every packet below this number.
     stable: u64,
     pub(super) last_arrival: Time,
     /// The publisher has requested an ack, and this node has not answered as leader since.
     pub(super) owes_answer: bool,
     pub(super) answer_mode: AnswerMode,
+    /// The publisher waits for credit, and this node's window is too small for tokens to renew.
+    pub(super) is_window_limited: bool,
     tail_claim: Option<TailClaim>,
     loss_report: LossReport,
     /// This node sends its own status until `stable` reaches this number, which shows that the
@@ -87,10 +99,12 @@ impl RegionMember {
             view,
             cache: PacketCache::default(),
             is_oversized: false,
+            datagram: STANDARD_PACKET,
             stable: 0,
             last_arrival: Time::ZERO,
             owes_answer: false,
             answer_mode: AnswerMode::Direct,
+            is_window_limited: false,
             tail_claim: None,
             loss_report: LossReport::default(),
             own_status_until: 0,
@@ -111,6 +125,7 @@ impl RegionMember {
         pool: &mut Pool,
     ) -> bool {
         self.is_oversized = lane_datagram > own_datagram;
+        self.datagram = lane_datagram;
         self.last_arrival = now;
         let members = &self.view.members;
         !self.is_oversized
@@ -146,6 +161,16 @@ impl RegionMember {
         }
         let confirmed = self.tail_claim.filter(|claim| now - claim.since >= MAX_TOKEN_LEAD);
         confirmed.map_or(0, |claim| claim.seen)
+    }
+
+    /// Whether a receive window of this many packets would hold the region far below what its
+    /// path carries, unless this node renews its credit by status, once a round trip.
+    pub(super) fn is_too_small_for_tokens(&self, window: u64) -> bool {
+        let layout = &self.view.members.layout;
+        let standard_packets = window * self.datagram.div_ceil(STANDARD_PACKET) as u64;
+        self.view.binding
+            && layout.member_count() <= MAX_MEMBERS_FOR_STATUSES
+            && standard_packets < MIN_PACKETS_PER_HOP * u64::from(layout.hops_to_top())
     }
 
     /// Whether the lane has a loss or a stall to report, which an aggregate ack cannot express.

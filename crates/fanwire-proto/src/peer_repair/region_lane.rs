@@ -38,6 +38,9 @@ impl RegionLane<'_> {
         let member = &mut *self.member;
         let is_path_idle = request.waiting && now - member.last_arrival >= IDLE_GAP;
         self.receiver.on_ack_request(request, is_path_idle);
+        // The congestion window is left out: statuses would only add to a congested path's load.
+        let window = self.receiver.window.socket.min(self.receiver.window.memory);
+        member.is_window_limited = request.waiting && member.is_too_small_for_tokens(window);
         member.on_stable(request.stable, pool);
         if request.reply {
             member.owes_answer = true;
@@ -59,7 +62,9 @@ impl RegionLane<'_> {
     }
 
     fn must_send_status(&mut self, now: Time) -> bool {
-        self.member.has_trouble_to_report(now, self.receiver, &self.header) || self.needs_status
+        self.member.has_trouble_to_report(now, self.receiver, &self.header)
+            || self.member.is_window_limited
+            || self.needs_status
     }
 
     /// Learns from a token's ack what is stable and how far the lane goes. Then adds this node's

@@ -5,9 +5,11 @@ use std::rc::Rc;
 
 use fanwire_proto::wire::{Frame, Packet};
 use fanwire_proto::{Config, Delivery, EndReason, Notice, Pace, Repair, Shortage, Transport};
-use fanwire_sim::{Consumer, NodeKey, Sim, TopicKey, millis, seconds};
+use fanwire_sim::{Consumer, NetworkConditions, NodeKey, Sim, TopicKey, millis, seconds};
 
-use crate::fixture::{FULL, Fixture, SHORT_QUEUE, carries, is, placed, reported, tally, using};
+use crate::fixture::{
+    FULL, Fixture, SHORT_QUEUE, carries, carries_message, is, placed, reported, tally, using,
+};
 
 const MEMORY: usize = 1 << 20;
 
@@ -295,4 +297,18 @@ fn a_lane_with_no_memory_fetches_a_packet_each_round_trip() {
         assert_eq!(fixture.stream(0).delivered, 300, "{repair:?}");
         fixture.sim.finish();
     }
+}
+
+#[test]
+fn a_lane_with_no_memory_regains_its_speed_after_a_loss() {
+    let mut fixture = Fixture::new(small(), &[Consumer::default()]);
+    starve(&mut fixture.sim, fixture.nodes[0]);
+    let delay = millis(2);
+    fixture.sim.faults().set_conditions(NetworkConditions { delay, ..Default::default() });
+    fixture.sim.faults().drop_next(1, |hop| carries_message(hop, 1));
+    fixture.publish(1000, FULL);
+    fixture.sim.run_for(delay * 2 * 300);
+    let repairs = fixture.sent().repair_packets_sent;
+    assert!(repairs > 10, "the node had memory for the packets beyond the gap");
+    assert_eq!(fixture.stream(0).delivered, 1000, "after {repairs} repairs");
 }

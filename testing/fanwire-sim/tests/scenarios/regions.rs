@@ -92,13 +92,66 @@ fn the_publishers_load_stays_and_each_cache_shrinks_as_the_region_grows() {
     assert!((1400..1600).contains(&small.2) && (140..160).contains(&large.2));
 }
 
+/// A socket buffer that gives credit for six packets, as a stock buffer does among twenty lanes.
+const SMALL_SOCKET: usize = 20_000;
+
+/// A region in which the first `small` of `members` subscribers have a [`SMALL_SOCKET`].
+fn with_small_sockets(config: Config, small: u16, members: usize) -> Fixture {
+    let small_socket = Config { socket_buffer: SMALL_SOCKET, ..config.clone() };
+    let spec = |index| if (1..=small).contains(&index) { &small_socket } else { &config }.clone();
+    Fixture::cast(Sim::new(1), |index| spec(index).into(), &vec![Consumer::default(); members])
+}
+
+fn statuses_from(fixture: &Fixture, subscriber: usize) -> usize {
+    let sent = fixture.sim.recorded().iter().filter(|sent| sent.from == fixture.nodes[subscriber]);
+    sent.filter(|sent| matches!(sent.packet(), Some(Packet::Status(_)))).count()
+}
+
+#[test]
+fn small_windows_are_renewed_each_round_trip_and_not_each_token_round() {
+    for (small, loss) in [(1, 0.0), (24, 0.0), (24, 0.05)] {
+        let mut fixture = with_small_sockets(by_peers(), small, 24);
+        let delay = millis(2);
+        fixture
+            .sim
+            .faults()
+            .set_conditions(NetworkConditions { delay, ..NetworkConditions::with_loss(loss) });
+        let began = fixture.sim.now();
+        stream(&mut fixture, 600);
+        let round_trips = (fixture.sim.now() - began).div_duration_f64(delay * 2);
+        let moved = 600.0 / round_trips;
+        println!("{small} small windows, loss {loss}: {moved:.1} packets a round trip");
+        assert!(moved > 3.0, "{small} small windows, loss {loss}: {moved} packets a round trip");
+    }
+}
+
+#[test]
+fn only_a_member_with_a_small_window_sends_statuses_and_only_while_the_publisher_waits() {
+    let mut fixture = with_small_sockets(by_peers(), 1, 12);
+    // Until the first token has been round, every member reports for itself.
+    fixture.publish_steadily(10, millis(5));
+    fixture.sim.record();
+    fixture.publish_steadily(100, millis(5));
+    assert_eq!(statuses_from(&fixture, 0), 0);
+    stream(&mut fixture, 600);
+    assert!(statuses_from(&fixture, 0) >= 100);
+    assert!((1..12).all(|other| statuses_from(&fixture, other) == 0));
+}
+
+#[test]
+fn a_large_region_with_small_windows_does_not_flood_the_publisher_with_statuses() {
+    let mut fixture = with_small_sockets(by_peers(), 101, 101);
+    let control = stream(&mut fixture, 300);
+    assert!(control < 600, "{control} control packets");
+}
+
 #[test]
 fn a_dead_member_is_skipped_wherever_it_stands() {
-    for place in [0, 3, 5, 29] {
+    for rank in [0, 3, 5, 29] {
         let config = Config { pace: Pace::Source, ..by_peers() };
         let mut fixture = Fixture::new(config, &[Consumer::default(); 30]);
         let order = by_rank(&fixture);
-        fixture.sim.faults().crash(fixture.nodes[order[place]]);
+        fixture.sim.faults().crash(fixture.nodes[order[rank]]);
         fixture.publish_steadily(100, millis(1));
         let (answers, control) =
             (fixture.sent().aggregates_received, fixture.sent().control_packets_received);
@@ -106,7 +159,7 @@ fn a_dead_member_is_skipped_wherever_it_stands() {
         fixture.publish_steadily(200, millis(1));
         let answers = fixture.sent().aggregates_received - answers;
         let control = fixture.sent().control_packets_received - control;
-        assert!(answers >= 15 && control <= answers + 10, "{place}: {answers} of {control}");
+        assert!(answers >= 15 && control <= answers + 10, "{rank}: {answers} of {control}");
         assert!(sum(&fixture, |c| c.ring_members_skipped) > 0);
         fixture.sim.run_until_caught_up();
         assert_eq!(fixture.stream(order[1]).delivered, 300);

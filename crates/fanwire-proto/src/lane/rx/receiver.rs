@@ -324,7 +324,11 @@ impl LaneReceiver {
 
     #[inline]
     fn progress(&self) -> RxProgress {
-        let by_path = self.gaps.high_water_mark() + self.in_flight();
+        // With no memory free, every packet beyond a gap is dropped and has to be repaired singly.
+        // More credit would keep the lane behind for good, at one packet a round trip.
+        let can_take_more = self.window.free > 0 || self.gaps.missing() == 0;
+        let in_flight = if can_take_more { self.in_flight() } else { 0 };
+        let by_path = self.gaps.high_water_mark() + in_flight;
         let by_memory = self.next() + self.window.memory;
         RxProgress { received: self.gaps.received(), credit: by_path.min(by_memory) }
     }

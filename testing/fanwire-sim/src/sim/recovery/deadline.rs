@@ -2,8 +2,6 @@
 
 use std::time::Duration;
 
-use fanwire_proto::Repair;
-
 use crate::base::keys::NodeKey;
 use crate::network::conditions::time_to_send;
 use crate::network::datagram::Lan;
@@ -39,10 +37,8 @@ fn time_for_backlog(sim: &Sim, node: NodeKey) -> Duration {
     let wire_bytes = bytes + count * MESSAGE_OVERHEAD;
     let nodes = sim.running().count();
 
-    // In a region, the round trip is one round of the token.
-    let trips = if config.repair == Repair::Peers { nodes.div_ceil(2) } else { 1 };
     let delay = sim.network.conditions[Lan::First as usize].delay;
-    let round_trips = delay * (bytes / 500 * trips) as u32;
+    let round_trips = delay * (bytes / 500) as u32;
 
     let asks_for_history = oracle.subscriptions.iter().filter(|s| s.options.history > 0);
     let replays = if config.retain > 0 { asks_for_history.count() } else { 0 };
