@@ -14,7 +14,8 @@ use crate::machine::{HeartbeatTimer, Packer};
 /// interface cannot stop the session for good.
 const STALL_TIMEOUT: Duration = Duration::from_secs(1);
 
-/// The first end of session is sent this many times, for a publisher that does not stay to repeat it.
+/// The first end of session is sent this many times, for a publisher that does not stay to repeat
+/// it.
 const END_COPIES: usize = 3;
 
 #[derive(Debug)]

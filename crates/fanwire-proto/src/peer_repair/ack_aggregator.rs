@@ -104,11 +104,11 @@ impl PendingAggregate {
         tx: &mut TxContext<'_>,
     ) {
         let route = self.hops.first().map_or(to_publisher, |next| Route::Unicast(next.address));
-        let ack_room = room.saturating_sub(self.hops.len() * AggregationHop::ROOM);
+        let ack_room = room.saturating_sub(self.hops.len() * AggregationHop::MAX_LEN);
         let mut acks = ListWriter::new(ack_buffer, ack_room);
         self.acks.iter().all(|ack| acks.push(ack));
         let hops =
-            List::of(self.hops.iter().copied().take(room / AggregationHop::ROOM), hop_buffer);
+            List::of(self.hops.iter().copied().take(room / AggregationHop::MAX_LEN), hop_buffer);
         let aggregate = Aggregate { publisher: self.publisher, hops, acks: acks.finish() };
         tx.send_checking_mtu(route, &Packet::Regional(Regional::Aggregate(aggregate)));
     }

@@ -42,7 +42,7 @@ pub(crate) struct AckRequests {
 impl AckRequests {
     /// `None` unless the publisher's subscribers repair each other.
     pub fn new(config: &Config, publisher: NodeId) -> Option<Box<Self>> {
-        let hops_that_fit = config.datagram / (AggregateAck::ROOM + AggregationHop::ROOM);
+        let hops_that_fit = config.datagram / (AggregateAck::MAX_LEN + AggregationHop::MAX_LEN);
         (config.repair == Repair::Peers).then(|| {
             Box::new(Self {
                 publisher,

@@ -12,8 +12,8 @@ pub(super) struct PacketCache {
 }
 
 impl PacketCache {
-    /// Returns whether the packet was stored. The cache leaves half of the pool free for reordering,
-    /// and drops its oldest packets to do so. `size` is the lane's packet size.
+    /// Returns whether the packet was stored. The cache leaves half of the pool free for
+    /// reordering, and drops its oldest packets to do so. `size` is the lane's packet size.
     pub fn insert(&mut self, number: u64, frames: &[u8], size: usize, pool: &mut Pool) -> bool {
         self.free_below(number.saturating_sub(MAX_RETAINED), pool);
         while pool.room() < pool.budget() / 2 + size {

@@ -5,8 +5,8 @@
 //! rings and merge the members' progress, so the publisher gets one ack for the whole region.
 //!
 //! A subscribing node has one [`PeerRepair`], and a [`RegionMember`] for each lane whose view lists
-//! the node. A publishing node has one [`AckRequests`]. This module may use `routing` and the layers
-//! below it. It knows nothing of sessions, and reaches their lanes through [`RegionLanes`].
+//! the node. A publishing node has one [`AckRequests`]. This module may use `routing` and the
+//! layers below it. It knows nothing of sessions, and reaches their lanes through [`RegionLanes`].
 
 mod ack_aggregator;
 mod ack_requests;

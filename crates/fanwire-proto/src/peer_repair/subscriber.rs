@@ -117,7 +117,7 @@ impl PeerRepair {
     /// The token rings of a view that this node holds. They are created on first use.
     fn rings_for(&mut self, view: ViewId, lanes: &mut impl RegionLanes) -> Option<&mut TokenRings> {
         let RegionLane { member, header, .. } = lanes.find_view(view)?;
-        let (members, max_acks) = (&member.view.members, self.ack_room / AggregateAck::ROOM);
+        let (members, max_acks) = (&member.view.members, self.ack_room / AggregateAck::MAX_LEN);
         let new = || TokenRings::new(members.clone(), header.round_trip.min(), max_acks);
         Some(self.rings.entry(members.digest).or_insert_with(new))
     }

@@ -19,8 +19,8 @@ pub struct ViewId {
     pub number: u32,
 }
 
-/// The lowest value of any member, that member's rank, and the lowest value among the others. So the
-/// publisher can name the member that holds it back, and does not take the rest for stalled.
+/// The lowest value of any member, that member's rank, and the lowest value among the others. So
+/// the publisher can name the member that holds it back, and does not take the rest for stalled.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Minimum {
     pub rank: u16,
@@ -117,7 +117,7 @@ pub struct AggregateAck {
 
 impl AggregateAck {
     /// The bytes that are allowed for one ack in a packet.
-    pub(crate) const ROOM: usize = 112;
+    pub(crate) const MAX_LEN: usize = 112;
 
     /// An ack to which no member has been added.
     pub fn empty(view: ViewId) -> Self {

@@ -1,4 +1,5 @@
-//! The packets of peer repair, among a region's members and with its publisher (wire format, "Regions").
+//! The packets of peer repair, among a region's members and with its publisher (wire format,
+//! "Regions").
 
 use std::net::SocketAddr;
 use std::time::Duration;
@@ -143,7 +144,7 @@ pub struct AggregationHop {
 
 impl AggregationHop {
     /// The most bytes that one hop takes in a packet.
-    pub(crate) const ROOM: usize = 23;
+    pub(crate) const MAX_LEN: usize = 23;
 }
 
 /// Carries the acks of whole regions. It visits each of `hops` in turn, and then the publisher.

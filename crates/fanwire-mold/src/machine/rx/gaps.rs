@@ -66,7 +66,8 @@ pub(super) struct Gaps {
 }
 
 impl Gaps {
-    /// A gap is given up when it is `max_delay` old, or has been requested in vain for `request_timeout`.
+    /// A gap is given up when it is `max_delay` old, or has been requested in vain for
+    /// `request_timeout`.
     pub fn new(
         servers: ServerSelector,
         max_delay: Option<Duration>,
@@ -151,7 +152,8 @@ impl Gaps {
         (is_refused(&oldest) || oldest.tries > STUCK_TRIES).then_some(newest_refused.gap.end)
     }
 
-    /// Removes the oldest gap if it lies below `floor` or is over the budget, and returns its end.
+    /// Removes the oldest gap if it lies below `floor` or is older than `max_delay`, and returns
+    /// its end.
     pub fn give_up(&mut self, now: Instant, floor: u64) -> Option<u64> {
         let (start, gap) = self.oldest()?;
         let is_late = self.max_delay.is_some_and(|max_delay| gap.detected + max_delay <= now);

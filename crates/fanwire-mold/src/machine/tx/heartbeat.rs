@@ -13,8 +13,8 @@ const END_INTERVAL: Duration = Duration::from_millis(100);
 
 /// The timer for heartbeats, and for the end of session that replaces them.
 ///
-/// The first heartbeat is due at once. After data the intervals are 20, 80 and 320 ms, and from then on a second.
-/// The end of session is due at once, and is repeated every 100 ms.
+/// The first heartbeat is due at once. After data the intervals are 20, 80 and 320 ms, and from
+/// then on a second. The end of session is due at once, and is repeated every 100 ms.
 #[derive(Debug)]
 pub struct HeartbeatTimer {
     header: Header,

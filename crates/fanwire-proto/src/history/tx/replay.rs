@@ -18,7 +18,8 @@ pub(super) struct TxReplay {
     /// The subscription is not passive.
     pub binding: bool,
     pub lane: ReplayLane,
-    /// The topics that this replay pins in the store, in the rising order in which they are fetched.
+    /// The topics that this replay pins in the store, in the rising order in which they are
+    /// fetched.
     pinned: VecDeque<TopicId>,
     /// The page that was last fetched, and whether it is the final page.
     page: u64,
