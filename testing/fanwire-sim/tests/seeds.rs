@@ -18,6 +18,7 @@ const EXERCISED: &[&str] = &[
     "faults: leaders crashed",
     "faults: links broken",
     "faults: new addresses",
+    "faults: new addresses of the seed node",
     "faults: new addresses or ports under a key",
     "faults: new ports",
     "faults: one-way partitions",

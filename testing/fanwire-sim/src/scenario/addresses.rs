@@ -2,6 +2,7 @@
 
 use super::RandomScenario;
 use super::setup::{FaultProfile, SEED};
+use crate::base::keys::NodeKey;
 use crate::base::rng::Rng;
 use crate::network::datagram::Lan;
 use crate::network::node_spec::NodeSpec;
@@ -47,15 +48,16 @@ impl RandomScenario {
         }
         let networked = self.sim.running().filter(|&node| !self.sim.place(node).host_only);
         let Some(node) = rng.pick_any(networked) else { return };
-        // The settings name the seed by its address.
-        let is_fixed = self.setup.needs_seed() && self.sim.place(node).host == SEED.host;
         let (lan, wait) = (rng.pick(&[Lan::First, Lan::First, Lan::Second]), rng.chance(0.5));
         let length = rng.up_to(self.setup.timeout);
-        if self.sim.spec(node).nat_port.is_some() && (is_fixed || rng.chance(0.7)) {
+        if self.sim.spec(node).nat_port.is_some() && rng.chance(0.7) {
             self.sim.faults().rebind_nat(node, self.addresses.new_port());
-        } else if !is_fixed {
+        } else {
             let is_on_both = self.sim.spec(node).redundant_lan.is_some();
             self.sim.faults().renumber(node, if is_on_both { lan } else { Lan::First });
+            if self.setup.needs_seed() && self.sim.place(node).host == SEED.host {
+                self.follow_seed_host(node);
+            }
         }
         let has_key = self.sim.config(node).keys.is_some();
         self.sim.totals.add("faults: new addresses or ports under a key", has_key.into());
@@ -63,5 +65,13 @@ impl RandomScenario {
         if wait {
             self.sim.run_for(length);
         }
+    }
+
+    /// The settings name the seed node by a name, which follows its host at once. `node` is on
+    /// that host.
+    fn follow_seed_host(&mut self, node: NodeKey) {
+        self.sim.totals.count("faults: new addresses of the seed node");
+        self.setup.seed_address.set_ip(self.sim.spec(node).address().ip());
+        self.sim.faults().resolve_seed(self.setup.seed_address);
     }
 }

@@ -157,7 +157,7 @@ impl RandomScenario {
             Some(closing) => self.sim.faults().crash(closing),
             None => {}
         }
-        self.sim.start(seed);
+        self.sim.start(NodeSpec { seeds: vec![self.setup.seed_address], ..seed });
     }
 
     fn wait(&mut self) {

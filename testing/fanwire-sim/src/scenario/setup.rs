@@ -1,6 +1,6 @@
 //! The configuration that a seed picks.
 
-use std::net::Ipv4Addr;
+use std::net::{Ipv4Addr, SocketAddr};
 use std::time::Duration;
 
 use fanwire_proto::{Config, GroupRange, Pace, Transport};
@@ -58,6 +58,8 @@ pub(super) struct Setup {
     /// There are many subscribers with few interests, and publishers have them repair each other.
     pub regional: bool,
     pub keys: KeySetup,
+    /// Where the seed node's name leads.
+    pub seed_address: SocketAddr,
     /// Seeds the draw from `multicast`, so that all nodes of a host get the same.
     layout: u64,
     next_port: u16,
@@ -101,6 +103,7 @@ impl Setup {
             multicast: rng.pick(&multicast),
             keys: KeySetup::draw(rng.clone().fork()),
             layout: rng.bits(),
+            seed_address: SEED.address(),
             next_port: 40_000,
         }
     }
@@ -180,7 +183,7 @@ impl Setup {
             place: Some(place),
             multicast: self.multicast_at(place),
             seeds: (self.needs_seed() && !place.host_only)
-                .then(|| SEED.address())
+                .then_some(self.seed_address)
                 .into_iter()
                 .collect(),
             redundant_lan: None,

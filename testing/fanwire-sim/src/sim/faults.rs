@@ -151,6 +151,18 @@ impl Faults<'_> {
         }
     }
 
+    /// The name of the seed node now leads to this address, for every node that has a seed.
+    pub fn resolve_seed(&mut self, address: SocketAddr) {
+        self.sim.trace(|| format!("the seed's name resolves to {address}"));
+        for node in (0..self.sim.processes.len()).map(NodeKey) {
+            let process = &mut self.sim.processes[node.0];
+            if !process.spec.seeds.is_empty() {
+                process.spec.seeds = vec![address];
+                self.sim.call(node, |node| node.discovery_mut().set_seeds(&[address]));
+            }
+        }
+    }
+
     /// The node's NAT gives its UDP another port, and the node is not told. This excuses nothing.
     pub fn rebind_nat(&mut self, node: NodeKey, port: u16) {
         self.sim.trace(|| format!("{node:?} is now seen at port {port}"));

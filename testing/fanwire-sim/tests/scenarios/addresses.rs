@@ -209,3 +209,21 @@ fn a_node_of_another_wire_version_is_reported_once_and_told_this_one() {
     let answers = fixture.sim.recorded().iter().filter(|sent| sent.route == Route::Unicast(caller));
     assert_eq!(answers.map(|answer| answer.bytes[2]).collect::<Vec<_>>(), [VERSION]);
 }
+
+#[test]
+fn a_seed_that_moves_keeps_its_nodes_and_is_found_by_new_ones_once_its_name_follows() {
+    for config in each_config() {
+        let mut fixture = with_a_seed(&config, false);
+        let seed = fixture.sim.running().next().unwrap();
+        fixture.sim.faults().renumber(seed, Lan::First);
+        let newcomer = fixture.sim.start(seeded(&config, 5));
+        let subscription = fixture.sim.subscribe(newcomer, &["t"]);
+        fixture.sim.run_for(seconds(10));
+        assert_eq!(fixture.sim.node(seed).peers().iter().count(), 2);
+        assert_eq!(fixture.sim.stream(subscription, fixture.topic), None);
+        let address = fixture.sim.spec(seed).address();
+        fixture.sim.faults().resolve_seed(address);
+        fixture.sim.wait_for_subscribers(fixture.topic, 2);
+        fixture.sim.finish();
+    }
+}
