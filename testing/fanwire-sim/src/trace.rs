@@ -25,7 +25,7 @@ impl Tracer {
 pub(crate) fn datagram(datagram: &Datagram) -> String {
     match datagram.packet() {
         None => match (KeyHandshake::decode(datagram.plain()), KeyHint::decode(datagram.plain())) {
-            (Some(greeting), _) => format!("{greeting:?}"),
+            (Some(handshake), _) => format!("{handshake:?}"),
             (_, Some((_, hint))) => format!("{hint:?}"),
             _ => format!("{} malformed bytes", datagram.bytes.len()),
         },

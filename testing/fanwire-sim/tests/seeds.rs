@@ -81,7 +81,7 @@ const EXERCISED: &[&str] = &[
     "sockets: overflowed",
     "streams: ended as aborted",
     "streams: loss events",
-    "streams: messages ahead of their turn",
+    "streams: messages out of order",
     "streams: went on after a time-out",
     "subscribers: unconfirmed at a close",
     "transports: none in common",

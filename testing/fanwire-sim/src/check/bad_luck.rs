@@ -69,7 +69,7 @@ impl BadLuck {
         }
     }
 
-    /// The hop has reached its receiver, or is dropped in its turn.
+    /// The hop has reached its receiver, or is dropped too.
     pub fn on_attempt(&mut self, now: Time, hop: &Hop, oracle: &Oracle, faults: &mut FaultHistory) {
         if !self.drops.is_empty()
             && let Some(key @ (from, to, _)) = flow_of(hop, oracle)

@@ -59,7 +59,7 @@ impl Excuse {
     }
 }
 
-/// One subscription's standing with one publisher, at one moment.
+/// Finds the excuses that one subscription has for one publisher's messages, at one moment.
 #[derive(Clone, Copy)]
 pub(super) struct ExcuseFinder<'a> {
     pub key: SubscriptionKey,

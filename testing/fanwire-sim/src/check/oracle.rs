@@ -384,7 +384,7 @@ impl Oracle {
                 totals.add("history: streams that lost some", lost_early.into());
                 let closed = stream.ended == Some(EndReason::Closed);
                 totals.count("streams: started");
-                totals.add("streams: messages ahead of their turn", stream.early);
+                totals.add("streams: messages out of order", stream.early);
                 totals.add("streams: loss events", stream.losses.len() as u64);
                 totals.add("streams: ended as closed", closed.into());
                 let aborted = stream.ended == Some(EndReason::Aborted);

@@ -110,7 +110,8 @@ impl From<Config> for NodeSpec {
 }
 
 impl NodeSpec {
-    pub(crate) fn place(&self) -> Placement {
+    /// Panics unless the node has been started.
+    pub fn place(&self) -> Placement {
         self.place.expect("a started node has a place")
     }
 

@@ -130,9 +130,9 @@ impl Driver<'_> {
         let observe =
             observer(self.now, checkers, self.rings, &mut defects.deliveries, self.tracer);
         let services = program.as_mut().map(|program| (&mut program.services, self.now));
-        let sink = &mut QueueSink { queues, services, observe, refusals: 0 };
+        let sink = &mut QueueSink { queues, services, observe, times_full: 0 };
         let result = call(node, sink);
-        self.totals.add("queues: found full", sink.refusals);
+        self.totals.add("queues: found full", sink.times_full);
         result
     }
 
@@ -205,7 +205,7 @@ impl Driver<'_> {
 
         let checkers = &RefCell::new(&mut *self.checkers);
         let observe = observer(now, checkers, self.rings, &mut defects.deliveries, tracer);
-        let sink = &mut QueueSink { queues, services, observe, refusals: 0 };
+        let sink = &mut QueueSink { queues, services, observe, times_full: 0 };
         io.may_have_room = false;
         let transport = &mut SimTransport {
             now,
@@ -219,7 +219,7 @@ impl Driver<'_> {
             totals: self.totals,
         };
         let has_more = node.run(now, transport, sink);
-        self.totals.add("queues: found full", sink.refusals);
+        self.totals.add("queues: found full", sink.times_full);
 
         let sent = &mut io.sent[sent_before..];
         io.segments.reassemble(sent, spec.config.keys.as_ref());

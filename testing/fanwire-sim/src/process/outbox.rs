@@ -26,8 +26,8 @@ pub struct Message {
     pub flush: bool,
 }
 
-impl Message {
-    pub fn of(len: usize) -> Self {
+impl From<usize> for Message {
+    fn from(len: usize) -> Self {
         Self { len, call: PublishCall::Publish(WhenFull::Refuse), flush: true }
     }
 }

@@ -102,7 +102,7 @@ pub(super) struct QueueSink<'a, F> {
     pub services: Option<(&'a mut Services, Time)>,
     /// Sees each delivery that a queue takes.
     pub observe: F,
-    pub refusals: u64,
+    pub times_full: u64,
 }
 
 impl<F: FnMut(SubscriptionKey, StreamName<'_>, Delivery<'_>)> Sink for QueueSink<'_, F> {
@@ -117,7 +117,7 @@ impl<F: FnMut(SubscriptionKey, StreamName<'_>, Delivery<'_>)> Sink for QueueSink
         let queue = queue.unwrap_or_else(|| panic!("a delivery after unsubscribing: {stream:?}"));
         if queue.len >= queue.consumer.capacity {
             queue.refused = true;
-            self.refusals += 1;
+            self.times_full += 1;
             return false;
         }
         queue.len += 1;

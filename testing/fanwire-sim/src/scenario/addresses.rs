@@ -46,7 +46,7 @@ impl RandomScenario {
         if !rng.chance(*chance) {
             return;
         }
-        let networked = self.sim.running().filter(|&node| !self.sim.place(node).host_only);
+        let networked = self.sim.running().filter(|&node| !self.sim.spec(node).place().host_only);
         let Some(node) = rng.pick_any(networked) else { return };
         let (lan, wait) = (rng.pick(&[Lan::First, Lan::First, Lan::Second]), rng.chance(0.5));
         let length = rng.up_to(self.setup.timeout);
@@ -55,7 +55,7 @@ impl RandomScenario {
         } else {
             let is_on_both = self.sim.spec(node).redundant_lan.is_some();
             self.sim.faults().renumber(node, if is_on_both { lan } else { Lan::First });
-            if self.setup.needs_seed() && self.sim.place(node).host == SEED.host {
+            if self.setup.needs_seed() && self.sim.spec(node).place().host == SEED.host {
                 self.follow_seed_host(node);
             }
         }

@@ -151,7 +151,8 @@ impl RandomScenario {
 
     /// Nodes that started while the seed node was gone can be found only once it is back.
     fn restore_seed_node(&mut self, seed: NodeSpec) {
-        let at_seed = self.sim.running().find(|&node| Some(self.sim.place(node)) == seed.place);
+        let at_seed =
+            self.sim.running().find(|&node| Some(self.sim.spec(node).place()) == seed.place);
         match at_seed {
             Some(node) if self.sim.checkers.oracle.is_open(node) => return,
             Some(closing) => self.sim.faults().crash(closing),

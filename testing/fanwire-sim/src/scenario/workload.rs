@@ -124,6 +124,6 @@ impl RandomScenario {
             let flush = flush_each || (flush_last && index == count);
             messages.push(Message { len, call, flush });
         }
-        self.sim.publish_messages(topic, messages);
+        self.sim.publish(topic, messages);
     }
 }

@@ -3,6 +3,7 @@
 use fanwire_proto::{EndReason, Node};
 
 use super::Sim;
+use super::access::wake;
 use crate::base::keys::{NodeKey, SubscriptionKey, TopicKey};
 use crate::process::outbox::Message;
 use crate::process::queues::{Consumer, Queue};
@@ -10,7 +11,7 @@ use crate::process::queues::{Consumer, Queue};
 impl Sim {
     /// Calls a node directly. The checkers learn nothing of what such a call does.
     pub fn call<T>(&mut self, node: NodeKey, call: impl FnOnce(&mut Node) -> T) -> T {
-        self.wake(node, self.now);
+        wake(self, node, self.now);
         self.processes[node.0].called = true;
         call(&mut self.processes[node.0].node)
     }
@@ -29,30 +30,23 @@ impl Sim {
         self.checkers.oracle.created(node, name, id)
     }
 
-    /// Publishes and flushes one message for each length, as soon as the node takes them.
-    pub fn publish(&mut self, topic: TopicKey, lengths: impl IntoIterator<Item = usize>) {
-        self.publish_messages(topic, lengths.into_iter().map(Message::of));
-    }
-
-    pub fn publish_messages(
-        &mut self,
-        topic: TopicKey,
-        messages: impl IntoIterator<Item = Message>,
-    ) {
+    /// Publishes each message as soon as the node takes it. A plain length stands for a message
+    /// that is flushed.
+    pub fn publish(&mut self, topic: TopicKey, messages: impl IntoIterator<Item: Into<Message>>) {
         let node = self.checkers.oracle.topics[topic.0].node;
         let process = &mut self.processes[node.0];
-        process.outbox.waiting.extend(messages.into_iter().map(|message| (topic, message)));
+        process.outbox.waiting.extend(messages.into_iter().map(|message| (topic, message.into())));
         if process.paused_until <= self.now {
             process.outbox.drain(self.now, &mut process.node, &mut self.checkers, &mut self.totals);
         }
-        self.wake(node, self.now);
+        wake(self, node, self.now);
     }
 
     /// Publishes `count` messages, each only when the node says that the message would leave at once.
     pub fn feed(&mut self, topic: TopicKey, count: usize, len: usize) {
         let node = self.checkers.oracle.topics[topic.0].node;
         self.processes[node.0].feeds.add(topic, count, len);
-        self.wake(node, self.now);
+        wake(self, node, self.now);
     }
 
     /// The topic's last sequence number.

@@ -3,6 +3,7 @@
 use fanwire_proto::wire::{Envelope, KeyHandshake, Series};
 
 use super::Sim;
+use super::access::{driver, wake};
 use crate::base::rng::Rng;
 use crate::network::datagram::{Datagram, Hop};
 use crate::process::defects::Defect;
@@ -92,10 +93,10 @@ pub(super) fn inject(sim: &mut Sim, hop: &Hop) -> Vec<&'static str> {
     let Hop { datagram, to, source } = hop;
     let (now, before, network) =
         (sim.now, sim.counters(*to).clone(), sim.spec(*to).network_of(hop));
-    sim.driver(*to).with_sink(|node, sink| {
+    driver(sim, *to).with_sink(|node, sink| {
         node.handle_datagram(now, network, *source, datagram.via(), &datagram.bytes, sink);
     });
-    sim.wake(*to, now);
+    wake(sim, *to, now);
     let counters = before.iter().zip(sim.counters(*to).iter());
     counters.filter(|(before, after)| before != after).map(|((name, _), _)| name).collect()
 }

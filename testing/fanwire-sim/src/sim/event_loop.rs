@@ -5,7 +5,7 @@ use std::time::Duration;
 use fanwire_proto::notice::Incident;
 use fanwire_proto::{Notice, Time};
 
-use super::packet_path::PacketPath;
+use super::access::{driver, exit, packet_path, wake};
 use super::{Event, Sim, attacker, notice_labels};
 use crate::base::keys::NodeKey;
 use crate::base::spans::Span;
@@ -13,7 +13,6 @@ use crate::check::Processes;
 use crate::micros;
 use crate::network::rings::Rings;
 use crate::process::Process;
-use crate::process::driver::Driver;
 
 /// Duty cycles in a row that may do nothing and still ask for another at once. A subscriber takes
 /// 32 to go through a full queue of peer NAKs that need no answer.
@@ -40,24 +39,24 @@ impl Processes for (&[Process], &Rings) {
 impl Sim {
     pub fn run_for(&mut self, length: Duration) {
         let end = self.now + length;
-        self.wake_ring_readers();
-        self.wake_link_ends();
+        wake_ring_readers(self);
+        wake_link_ends(self);
         while let Some((at, event)) = self.events.pop_until(end) {
             self.now = at;
             if at >= self.checkers.silence.due {
                 self.checkers.sample_silence(at, &(&self.processes[..], &self.rings));
             }
             match event {
-                Event::Departure(datagram) => self.packet_path().fan_out(&datagram),
+                Event::Departure(datagram) => packet_path(self).fan_out(&datagram),
                 Event::Arrival(hop) => {
-                    if self.packet_path().receive(&hop) {
-                        self.wake(hop.to, at);
+                    if packet_path(self).receive(&hop) {
+                        wake(self, hop.to, at);
                         attacker::on_arrival(self, &hop);
                     }
                 }
-                Event::DutyCycle(node) => self.run_duty_cycle(node),
+                Event::DutyCycle(node) => run_duty_cycle(self, node),
             }
-            self.wake_link_ends();
+            wake_link_ends(self);
         }
         self.now = end;
     }
@@ -76,101 +75,70 @@ impl Sim {
         }
         true
     }
+}
 
-    /// Gives the node a duty cycle soon after `at`, unless it has one by then.
-    pub(super) fn wake(&mut self, node: NodeKey, at: Time) {
-        let process = &mut self.processes[node.0];
-        let earliest = at.max(self.now).max(process.paused_until) + micros(1);
-        if process.next_cycle > earliest + process.spec.wake_latency {
-            process.next_cycle = earliest + self.rng.up_to(process.spec.wake_latency);
-            self.events.push(process.next_cycle, Event::DutyCycle(node));
-        }
+fn run_duty_cycle(sim: &mut Sim, node: NodeKey) {
+    let (now, process) = (sim.now, &mut sim.processes[node.0]);
+    if !process.running || process.next_cycle != now {
+        return;
+    }
+    process.next_cycle = Time::NEVER;
+    if now < process.paused_until {
+        return wake(sim, node, now);
+    }
+    let mut outcome = driver(sim, node).poll();
+    sim.app(node).run();
+    for datagram in driver(sim, node).run_application(&mut outcome) {
+        packet_path(sim).send(datagram);
+    }
+    let found_link_full = sim.checkers.rates.end_cycle(outcome.has_more);
+    read_notices(sim, node);
+    if let Some(unconfirmed) = sim.processes[node.0].node.closed() {
+        sim.trace(|| format!("{node:?} stops, lacking {unconfirmed:?}"));
+        sim.checkers.on_stop(now, node, unconfirmed);
+        sim.totals.add("subscribers: unconfirmed at a close", unconfirmed.len() as u64);
+        return exit(sim, node);
     }
 
-    /// Ends a process. The kernel closes the links that it had open.
-    pub(super) fn exit(&mut self, node: NodeKey) {
-        self.processes[node.0].running = false;
-        self.network.detach(node);
-        for link in self.links.of(node).map(|(link, _)| link).collect::<Vec<_>>() {
-            self.links.close(self.now, (node, link), &mut self.network);
-        }
+    let wake_up = driver(sim, node).prepare_sleep(outcome);
+    let did_work = outcome.did_io | wake_ring_readers(sim);
+    let spins = &mut sim.processes[node.0].idle_spins;
+    *spins = if wake_up.is_eager && !did_work { *spins + 1 } else { 0 };
+    let most = if found_link_full { MAX_SPINS_AT_FULL_LINKS } else { MAX_IDLE_SPINS };
+    assert!(*spins <= most, "a busy loop in {node:?}");
+    wake(sim, node, wake_up.at);
+}
+
+fn wake_link_ends(sim: &mut Sim) {
+    while let Some((node, at)) = sim.links.wakes.pop() {
+        sim.network.last_arrival = sim.network.last_arrival.max(at);
+        wake(sim, node, at);
     }
+}
 
-    pub(super) fn driver(&mut self, key: NodeKey) -> Driver<'_> {
-        let Self { network, links, rings, checkers, rng, totals, .. } = self;
-        let (now, process, tracer) = (self.now, &mut self.processes[key.0], self.tracer);
-        Driver { now, key, process, network, links, rings, checkers, rng, totals, tracer }
+/// Returns whether any record was written or read since the last call.
+fn wake_ring_readers(sim: &mut Sim) -> bool {
+    let activity = sim.rings.take_activity();
+    for (writer, record) in &activity.written {
+        sim.trace(|| format!("{writer:?} writes a record of {} bytes", record.len()));
+        sim.checkers.on_record(sim.now, *writer, record);
     }
-
-    pub(super) fn packet_path(&mut self) -> PacketPath<'_> {
-        let Self { events, network, processes, taps, checkers, totals, .. } = self;
-        let (now, tracer) = (self.now, self.tracer);
-        PacketPath { now, events, network, processes, taps, checkers, totals, tracer }
+    for &reader in &activity.overruns {
+        sim.checkers.on_setback(reader, Span::at(sim.now));
     }
+    activity.woken.iter().for_each(|&reader| wake(sim, reader, sim.now));
+    sim.totals.add("rings: readers woken", activity.woken.len() as u64);
+    sim.totals.add("rings: overruns", activity.overruns.len() as u64);
+    activity.read > 0 || !activity.written.is_empty()
+}
 
-    fn run_duty_cycle(&mut self, node: NodeKey) {
-        let (now, process) = (self.now, &mut self.processes[node.0]);
-        if !process.running || process.next_cycle != now {
-            return;
+fn read_notices(sim: &mut Sim, node: NodeKey) {
+    while let Some(Incident { notice, .. }) = sim.processes[node.0].node.next_incident() {
+        sim.trace(|| format!("{node:?} reports {notice:?}"));
+        if let Notice::LeftBehind { subscriber, .. } = notice {
+            sim.checkers.oracle.nodes[node.0].left_behind.insert(subscriber);
         }
-        process.next_cycle = Time::NEVER;
-        if now < process.paused_until {
-            return self.wake(node, now);
-        }
-        let mut outcome = self.driver(node).poll();
-        self.app(node).run();
-        for datagram in self.driver(node).run_application(&mut outcome) {
-            self.packet_path().send(datagram);
-        }
-        let found_link_full = self.checkers.rates.end_cycle(outcome.has_more);
-        self.read_notices(node);
-        if let Some(unconfirmed) = self.processes[node.0].node.closed() {
-            self.trace(|| format!("{node:?} stops, lacking {unconfirmed:?}"));
-            self.checkers.on_stop(now, node, unconfirmed);
-            self.totals.add("subscribers: unconfirmed at a close", unconfirmed.len() as u64);
-            return self.exit(node);
-        }
-
-        let wake_up = self.driver(node).prepare_sleep(outcome);
-        let did_work = outcome.did_io | self.wake_ring_readers();
-        let spins = &mut self.processes[node.0].idle_spins;
-        *spins = if wake_up.is_eager && !did_work { *spins + 1 } else { 0 };
-        let most = if found_link_full { MAX_SPINS_AT_FULL_LINKS } else { MAX_IDLE_SPINS };
-        assert!(*spins <= most, "a busy loop in {node:?}");
-        self.wake(node, wake_up.at);
-    }
-
-    fn wake_link_ends(&mut self) {
-        while let Some((node, at)) = self.links.wakes.pop() {
-            self.network.last_arrival = self.network.last_arrival.max(at);
-            self.wake(node, at);
-        }
-    }
-
-    /// Returns whether any record was written or read since the last call.
-    fn wake_ring_readers(&mut self) -> bool {
-        let activity = self.rings.take_activity();
-        for (writer, record) in &activity.written {
-            self.trace(|| format!("{writer:?} writes a record of {} bytes", record.len()));
-            self.checkers.on_record(self.now, *writer, record);
-        }
-        for &reader in &activity.overruns {
-            self.checkers.on_setback(reader, Span::at(self.now));
-        }
-        activity.woken.iter().for_each(|&reader| self.wake(reader, self.now));
-        self.totals.add("rings: readers woken", activity.woken.len() as u64);
-        self.totals.add("rings: overruns", activity.overruns.len() as u64);
-        activity.read > 0 || !activity.written.is_empty()
-    }
-
-    fn read_notices(&mut self, node: NodeKey) {
-        while let Some(Incident { notice, .. }) = self.processes[node.0].node.next_incident() {
-            self.trace(|| format!("{node:?} reports {notice:?}"));
-            if let Notice::LeftBehind { subscriber, .. } = notice {
-                self.checkers.oracle.nodes[node.0].left_behind.insert(subscriber);
-            }
-            self.totals.count(notice_labels::label(&notice));
-            self.processes[node.0].notices.push(notice);
-        }
+        sim.totals.count(notice_labels::label(&notice));
+        sim.processes[node.0].notices.push(notice);
     }
 }

@@ -7,7 +7,9 @@ use std::time::Duration;
 use fanwire_proto::{Network, Time, Via};
 
 use super::Sim;
+use super::access::{exit, packet_path, wake};
 use super::attacker::{self, Attacker};
+use super::sabotage::Sabotage;
 use crate::base::keys::{NodeKey, SubscriptionKey};
 use crate::base::spans::Span;
 use crate::check::{Fault, NodePair};
@@ -32,6 +34,12 @@ impl<'a> Faults<'a> {
         Self { sim }
     }
 
+    /// Makes one node misbehave, to test the checkers.
+    pub fn sabotage(self, node: NodeKey) -> Sabotage<'a> {
+        let Sim { processes, checkers, .. } = self.sim;
+        Sabotage::new(&mut processes[node.0], &mut checkers.oracle.nodes[node.0].config)
+    }
+
     /// Ends every fault, and makes every application keep up. Interceptors and MTUs stay.
     pub fn heal(&mut self) {
         let sim = &mut *self.sim;
@@ -43,7 +51,7 @@ impl<'a> Faults<'a> {
             let process = &mut sim.processes[node.0];
             (process.paused_until, process.io.no_memory_until) = (sim.now, sim.now);
             process.queues.values_mut().for_each(Queue::heal);
-            sim.wake(node, sim.now);
+            wake(sim, node, sim.now);
         }
     }
 }
@@ -136,11 +144,11 @@ impl Faults<'_> {
     /// The node's host gets a new address on one LAN, and its old address reaches nobody. This
     /// excuses nothing.
     pub fn renumber(&mut self, node: NodeKey, lan: Lan) {
-        let host = self.sim.place(node).host;
+        let host = self.sim.spec(node).place().host;
         self.sim.network.renumber(host, lan);
         self.sim.totals.count("faults: new addresses");
         let is_affected = |&node: &NodeKey| {
-            let place = self.sim.place(node);
+            let place = self.sim.spec(node).place();
             place.host == host && !place.host_only
         };
         for node in self.sim.running().filter(is_affected).collect::<Vec<_>>() {
@@ -183,7 +191,7 @@ impl Faults<'_> {
             process.has_new_address = true;
             sim.checkers.oracle.nodes[node.0].may_hold_from(sim.now.max(process.paused_until));
             sim.trace(|| format!("{node:?} is now at {after:?}"));
-            sim.wake(node, sim.now);
+            wake(sim, node, sim.now);
         }
     }
 
@@ -250,7 +258,7 @@ impl Faults<'_> {
         sim.trace(|| format!("{node:?} crashes"));
         sim.totals.count("faults: crashes");
         sim.checkers.on_crash(sim.now, node);
-        sim.exit(node);
+        exit(sim, node);
     }
 
     /// Starts a new node at the address of a node that is gone.
@@ -302,7 +310,7 @@ impl Faults<'_> {
     /// Sends a recorded datagram again, as a network does that has held a copy for long.
     pub fn replay(&mut self, datagram: &Datagram) {
         let (sent_at, reason) = (self.sim.now, SendReason::Replay);
-        self.sim.packet_path().send(Datagram { sent_at, reason, ..datagram.clone() });
+        packet_path(self.sim).send(Datagram { sent_at, reason, ..datagram.clone() });
     }
 
     /// Hands a node a datagram, which may be from another simulation, as if it came from `source`.

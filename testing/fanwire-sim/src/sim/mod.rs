@@ -4,6 +4,7 @@
 //! would, through [`Faults`] as the world would, and through [`Sabotage`] as a bug would.
 //! This folder uses every other but `scenario`.
 
+mod access;
 mod application;
 mod attacker;
 mod event_loop;
@@ -15,16 +16,16 @@ mod sabotage;
 mod services;
 
 use std::fmt;
-use std::net::SocketAddr;
 use std::time::Duration;
 
 use fanwire_proto::{Config, Counters, Identity, InitialSequence, Node, Notice, Time};
 
+use self::access::wake;
 use self::attacker::Attacker;
 pub use self::faults::Faults;
 use self::packet_path::Taps;
 pub use self::sabotage::Sabotage;
-pub use self::services::ServiceApp;
+pub use self::services::{ServiceApp, ServiceState};
 use crate::base::event_queue::EventQueue;
 use crate::base::keys::{NodeKey, SubscriptionKey, TopicKey};
 use crate::base::rng::{Rng, mix};
@@ -49,6 +50,9 @@ enum Event {
 /// Time passes only in the methods that run the simulation. Each of those panics if a checker finds
 /// a rule broken.
 pub struct Sim {
+    /// Applies to each node as it starts. A subscription that is older than a topic is told that it
+    /// has lost the sequence numbers that were skipped.
+    pub initial_sequence: InitialSequence,
     now: Time,
     rng: Rng,
     events: EventQueue<Event>,
@@ -60,7 +64,6 @@ pub struct Sim {
     pub(crate) totals: Totals,
     taps: Taps,
     attacker: Option<Attacker>,
-    initial_sequence: InitialSequence,
     tracer: Tracer,
 }
 
@@ -91,12 +94,6 @@ impl Sim {
         }
     }
 
-    /// Applies to every node that starts later. A subscription that is older than a topic is told
-    /// that it has lost the sequence numbers that were skipped.
-    pub fn set_initial_sequence(&mut self, initial_sequence: InitialSequence) {
-        self.initial_sequence = initial_sequence;
-    }
-
     pub fn start(&mut self, spec: impl Into<NodeSpec>) -> NodeKey {
         let (key, mut spec) = (NodeKey(self.processes.len()), spec.into());
         let own_host = Placement { host: 1000 + key.0 as u16, port: 40_000, host_only: false };
@@ -109,16 +106,12 @@ impl Sim {
         let identity = Identity { id, salt: mix(seed), secret, seed };
         self.processes.push(Process::start(spec, identity, self.now));
         self.totals.count("nodes: started");
-        self.wake(key, self.now);
+        wake(self, key, self.now);
         key
     }
 
     pub fn faults(&mut self) -> Faults<'_> {
         Faults::new(self)
-    }
-
-    pub fn sabotage(&mut self, node: NodeKey) -> Sabotage<'_> {
-        Sabotage::new(&mut self.processes[node.0], &mut self.checkers.oracle.nodes[node.0].config)
     }
 
     pub fn now(&self) -> Time {
@@ -139,15 +132,6 @@ impl Sim {
 
     pub fn spec(&self, node: NodeKey) -> &NodeSpec {
         &self.processes[node.0].spec
-    }
-
-    pub fn place(&self, node: NodeKey) -> Placement {
-        self.spec(node).place()
-    }
-
-    /// The node's present address, on the first LAN or on loopback.
-    pub fn address(&self, node: NodeKey) -> SocketAddr {
-        self.spec(node).address()
     }
 
     pub fn counters(&self, node: NodeKey) -> &Counters {

@@ -23,30 +23,42 @@ impl Sim {
         ServiceApp { sim: self, node }
     }
 
-    pub fn results(&self, request: RequestKey) -> &RequestResults {
-        &self.checkers.service_oracle.records.requests[request.0].results
+    pub fn services(&self) -> ServiceState<'_> {
+        ServiceState { sim: self }
     }
 
     /// Runs until the request has ended.
     pub fn await_results(&mut self, request: RequestKey) -> RequestResults {
-        let has_ended = |sim: &Self| sim.results(request).outcome.is_some();
+        let has_ended = |sim: &Self| sim.services().results(request).outcome.is_some();
         assert!(self.run_until(LONGEST_REQUEST, has_ended), "{request:?} hangs");
-        self.results(request).clone()
+        self.services().results(request).clone()
+    }
+}
+
+/// What the applications have got from requests and live objects so far.
+#[derive(Clone, Copy, Debug)]
+pub struct ServiceState<'a> {
+    sim: &'a Sim,
+}
+
+impl<'a> ServiceState<'a> {
+    pub fn results(self, request: RequestKey) -> &'a RequestResults {
+        &self.sim.checkers.service_oracle.records.requests[request.0].results
     }
 
     /// A member's copy of the map: for each key, the number of the write that gave its value.
-    pub fn map(&self, node: NodeKey) -> &Entries {
-        &map_member(self, node).1.copy
+    pub fn map(self, node: NodeKey) -> &'a Entries {
+        &map_member(self.sim, node).1.copy
     }
 
-    pub fn map_replica(&self, node: NodeKey) -> &LocalReplica {
-        let (program, member) = map_member(self, node);
+    pub fn map_replica(self, node: NodeKey) -> &'a LocalReplica {
+        let (program, member) = map_member(self.sim, node);
         program.services.replica(member.id).expect("a map failed")
     }
 
     /// The updates in a member's copy of the append-log object.
-    pub fn object(&self, node: NodeKey) -> Option<&BTreeSet<u64>> {
-        Some(&roles(self, node)?.log.as_ref()?.copy)
+    pub fn object(self, node: NodeKey) -> Option<&'a BTreeSet<u64>> {
+        Some(&roles(self.sim, node)?.log.as_ref()?.copy)
     }
 }
 
@@ -179,9 +191,9 @@ impl ServiceApp<'_> {
     fn is_refused(&self, probe: CrashProbe) -> bool {
         let (sim, prober) = (&*self.sim, self.node);
         let target = sim.checkers.oracle.key(probe.node).expect("an unknown node was probed");
-        let is_taken = sim.running().any(|node| sim.place(node) == sim.place(target));
+        let is_taken = sim.running().any(|node| sim.spec(node).place() == sim.spec(target).place());
         // A NAT refuses a port for which it has no mapping, whatever is behind it.
-        let is_nat = probe.address.port() != sim.place(target).port;
+        let is_nat = probe.address.port() != sim.spec(target).place().port;
         let is_refused =
             is_nat || (!is_taken && sim.network.answers_probes(sim.now, prober, target));
         let is_alive = sim.processes[target.0].running;
@@ -233,7 +245,7 @@ pub(super) fn can_search(sim: &Sim, node: NodeKey) -> bool {
     let (seeds, has_heard) = (&sim.spec(node).seeds, &sim.checkers.service_oracle.has_heard);
     let mut seed_nodes = (0..sim.processes.len())
         .map(NodeKey)
-        .filter(|&it| seeds.contains(&sim.place(it).address()));
+        .filter(|&it| seeds.contains(&sim.spec(it).place().address()));
     seeds.is_empty() || seed_nodes.any(|seed| seed == node || has_heard.contains(&(node, seed)))
 }
 

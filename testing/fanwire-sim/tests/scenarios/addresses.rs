@@ -6,7 +6,7 @@ use fanwire_proto::wire::{Packet, VERSION};
 use fanwire_proto::{Config, EndReason, Keys, Notice, Route, Transport};
 use fanwire_sim::{Consumer, Datagram, Lan, Multicast, NodeSpec, Placement, Sim, millis, seconds};
 
-use crate::fixture::{Fixture, reported, tally, using};
+use crate::fixture::{Fixture, delivered_and_lost, reported, using};
 
 const NETWORKED: [Option<Transport>; 4] =
     [None, Some(Transport::Multicast), Some(Transport::Unicast), Some(Transport::Tcp)];
@@ -39,7 +39,7 @@ fn with_a_seed(config: &Config, translated: bool) -> Fixture {
         nat_port: translated.then_some(50_000),
         ..seeded(config, 1 + index)
     };
-    Fixture::cast(sim, spec, &[Consumer::default()])
+    Fixture::with_specs(sim, spec, &[Consumer::default()])
 }
 
 fn assert_exact_through(mut fixture: Fixture, change: impl FnOnce(&mut Fixture)) {
@@ -47,7 +47,7 @@ fn assert_exact_through(mut fixture: Fixture, change: impl FnOnce(&mut Fixture))
     change(&mut fixture);
     fixture.publish_steadily(300, millis(10));
     fixture.sim.run_until_caught_up();
-    assert_eq!(tally(&fixture.sim, fixture.subscriptions[0], fixture.topic), (400, 0));
+    assert_eq!(delivered_and_lost(&fixture.sim, fixture.subscriptions[0], fixture.topic), (400, 0));
     assert_eq!(fixture.stream(0).timeouts, 0);
     assert_eq!(fixture.sent().subscribers_left_behind, 0);
     fixture.sim.finish();
@@ -85,7 +85,7 @@ fn an_idle_session_follows_a_new_address_before_it_is_used_again() {
     let mut fixture = with_a_seed(&using(Transport::Unicast), false);
     fixture.sim.faults().renumber(fixture.nodes[0], Lan::First);
     fixture.sim.run_for(seconds(1));
-    assert_eq!(fixture.stats(0).address, fixture.sim.address(fixture.nodes[0]));
+    assert_eq!(fixture.stats(0).address, fixture.sim.spec(fixture.nodes[0]).address());
     fixture.publish(1, 10);
     fixture.sim.run_until_caught_up();
     assert_eq!(fixture.sent().repair_packets_sent, 0);
@@ -96,16 +96,19 @@ fn a_node_on_two_networks_keeps_both_through_a_new_address_on_either() {
     for lan in Lan::BOTH {
         let spec =
             |_| NodeSpec { redundant_lan: Some(Lan::Second), ..using(Transport::Unicast).into() };
-        assert_exact_through(Fixture::cast(Sim::new(1), spec, &[Consumer::default()]), |fixture| {
-            fixture.sim.faults().renumber(fixture.nodes[0], lan);
-            fixture.sim.run_for(seconds(1));
-            fixture.sim.faults().fail_lan(
-                lan.other(),
-                fixture.publisher,
-                fixture.nodes[0],
-                seconds(60),
-            );
-        });
+        assert_exact_through(
+            Fixture::with_specs(Sim::new(1), spec, &[Consumer::default()]),
+            |fixture| {
+                fixture.sim.faults().renumber(fixture.nodes[0], lan);
+                fixture.sim.run_for(seconds(1));
+                fixture.sim.faults().fail_lan(
+                    lan.other(),
+                    fixture.publisher,
+                    fixture.nodes[0],
+                    seconds(60),
+                );
+            },
+        );
     }
 }
 
@@ -137,7 +140,7 @@ fn a_forged_source_moves_no_session_even_if_the_forger_answers_there() {
 
     last_from_subscriber(&fixture, |packet| matches!(packet, Packet::PathResponse(_)));
     assert_eq!(fixture.sent().peers_moved, 0);
-    assert_eq!(fixture.stats(0).address, fixture.sim.address(fixture.nodes[0]));
+    assert_eq!(fixture.stats(0).address, fixture.sim.spec(fixture.nodes[0]).address());
     assert_eq!(fixture.stream(0).delivered, 110);
 }
 

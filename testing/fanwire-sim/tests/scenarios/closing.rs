@@ -5,7 +5,7 @@ use fanwire_proto::{Config, EndReason};
 use fanwire_sim::{Consumer, NetworkConditions, millis, seconds};
 
 use crate::fixture::{
-    Fixture, SHORT_QUEUE, carries_message, multicast_data, rewrite_frames, tally,
+    Fixture, SHORT_QUEUE, carries_message, delivered_and_lost, multicast_data, rewrite_frames,
 };
 
 #[test]
@@ -70,7 +70,7 @@ fn what_was_confirmed_is_delivered_however_late_it_is_polled() {
     fixture.sim.close(fixture.publisher);
     assert_eq!(fixture.sim.run_until_stopped(fixture.publisher), []);
     fixture.sim.run_for(seconds(11));
-    assert_eq!(tally(&fixture.sim, polled, fixture.topic), (100, 0));
+    assert_eq!(delivered_and_lost(&fixture.sim, polled, fixture.topic), (100, 0));
     fixture.sim.faults().heal();
     fixture.sim.run_until_caught_up();
     assert_eq!(
@@ -153,5 +153,5 @@ fn messages_in_a_frame_of_a_later_release_are_lost_at_once_on_a_quiet_topic() {
         fixture.publish(1, 10);
         fixture.sim.run_for(millis(1));
     }
-    assert_eq!(tally(&fixture.sim, fixture.subscriptions[0], fixture.topic), (1, 1));
+    assert_eq!(delivered_and_lost(&fixture.sim, fixture.subscriptions[0], fixture.topic), (1, 1));
 }

@@ -6,7 +6,7 @@ use fanwire_sim::{
     Consumer, Datagram, NetworkConditions, NodeSpec, Placement, Sim, millis, seconds,
 };
 
-use crate::fixture::{Fixture, carries_message, data, is, tally};
+use crate::fixture::{Fixture, carries_message, data, delivered_and_lost, is};
 
 #[test]
 fn the_first_announcement_and_the_first_data_are_both_recovered() {
@@ -24,7 +24,7 @@ fn the_first_announcement_and_the_first_data_are_both_recovered() {
     sim.publish(topic, [10]);
     sim.run_until_caught_up();
     assert_eq!(sim.stream(subscription, topic).unwrap().start, 1);
-    assert_eq!(tally(&sim, subscription, topic), (1, 0));
+    assert_eq!(delivered_and_lost(&sim, subscription, topic), (1, 0));
     assert_eq!(sim.counters(publisher).repair_packets_sent, 1);
 }
 
@@ -43,7 +43,11 @@ fn after_waiting_for_subscribers_all_get_message_one_in_a_thousand_cold_starts()
         sim.wait_for_subscribers(topic, 2);
         sim.publish(topic, [10]);
         sim.run_until_caught_up();
-        assert_eq!(subscriptions.map(|key| tally(&sim, key, topic)), [(1, 0); 2], "seed {seed}");
+        assert_eq!(
+            subscriptions.map(|key| delivered_and_lost(&sim, key, topic)),
+            [(1, 0); 2],
+            "seed {seed}"
+        );
     }
 }
 
@@ -63,7 +67,7 @@ fn a_new_topics_first_message_is_never_missed() {
         sim.run_for(millis(index as u64 % 3));
     }
     sim.run_until_caught_up();
-    assert!(topics.iter().all(|&topic| tally(sim, everything, topic) == (1, 0)));
+    assert!(topics.iter().all(|&topic| delivered_and_lost(sim, everything, topic) == (1, 0)));
 }
 
 #[test]
@@ -90,7 +94,7 @@ fn a_restarted_publisher_is_a_new_stream_and_the_old_one_times_out() {
         (fixture.stream(0).delivered, fixture.stream(0).ended),
         (3, Some(EndReason::Timeout))
     );
-    assert_eq!(tally(&fixture.sim, fixture.subscriptions[0], topic), (1, 0));
+    assert_eq!(delivered_and_lost(&fixture.sim, fixture.subscriptions[0], topic), (1, 0));
 }
 
 #[test]

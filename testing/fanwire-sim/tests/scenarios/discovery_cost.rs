@@ -5,7 +5,7 @@ use std::time::Duration;
 use fanwire_proto::Config;
 use fanwire_sim::{Sim, SubscriptionKey, TopicKey, seconds};
 
-use crate::fixture::tally;
+use crate::fixture::delivered_and_lost;
 
 const NODES: usize = 100;
 const TOPICS_EACH: usize = 100;
@@ -41,7 +41,9 @@ fn a_hundred_nodes_with_ten_thousand_topics_keep_to_the_discovery_budget() {
     let (_, subscription) = start(&mut sim, NODES);
     let (packets, bytes) = cost(&mut sim, seconds(1), "one more starts");
     assert!(packets <= 25 * NODES && bytes <= 2500 * NODES);
-    assert!(crowd[1].0.iter().all(|&topic| tally(&sim, subscription, topic) == (0, 0)));
+    assert!(
+        crowd[1].0.iter().all(|&topic| delivered_and_lost(&sim, subscription, topic) == (0, 0))
+    );
 
     // Names travel only to a node that wants them.
     let node = sim.start(Config::default());
@@ -49,5 +51,5 @@ fn a_hundred_nodes_with_ten_thousand_topics_keep_to_the_discovery_budget() {
     let (packets, bytes) = cost(&mut sim, seconds(1), "one starts that wants every topic");
     assert!(packets <= 25 * NODES && bytes <= 2500 * NODES + 30 * NODES * TOPICS_EACH);
     let mut topics = crowd.iter().flat_map(|(topics, _)| topics);
-    assert!(topics.all(|&topic| tally(&sim, everything, topic) == (0, 0)));
+    assert!(topics.all(|&topic| delivered_and_lost(&sim, everything, topic) == (0, 0)));
 }

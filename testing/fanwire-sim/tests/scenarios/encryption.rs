@@ -9,7 +9,7 @@ use fanwire_sim::{
     Consumer, Datagram, Lan, Multicast, NetworkConditions, NodeKey, NodeSpec, Sim, millis, seconds,
 };
 
-use crate::fixture::{FULL, Fixture, MEGABIT, data, placed, reported, tally};
+use crate::fixture::{FULL, Fixture, MEGABIT, data, delivered_and_lost, placed, reported};
 
 const TRANSPORTS: [Option<Transport>; 5] = [
     Some(Transport::Multicast),
@@ -43,7 +43,7 @@ fn whole_run(seed: u64) -> (Sim, Vec<Datagram>) {
     sim.publish(topic, [100; 50]);
     sim.call(nodes[1], |node| node.discovery_mut().start_survey());
     sim.run_for(seconds(2));
-    assert_eq!(tally(&sim, subscription, topic), (50, 0));
+    assert_eq!(delivered_and_lost(&sim, subscription, topic), (50, 0));
     for node in nodes {
         sim.close(node);
         sim.run_until_stopped(node);
@@ -121,7 +121,7 @@ fn an_altered_packet_is_as_good_as_lost() {
     });
     fixture.publish(100, FULL);
     fixture.sim.run_until_caught_up();
-    assert_eq!(tally(&fixture.sim, fixture.subscriptions[0], fixture.topic), (100, 0));
+    assert_eq!(delivered_and_lost(&fixture.sim, fixture.subscriptions[0], fixture.topic), (100, 0));
     assert_eq!(fixture.sim.counters(fixture.nodes[0]).datagrams_unauthentic, 40);
 }
 
@@ -157,7 +157,7 @@ fn a_seed_with_another_key_tells_its_caller_at_once() {
     for (seed, caller) in [(keyed(), Config::default()), (Config::default(), keyed())] {
         let mut sim = Sim::new(1);
         let seed = sim.start(NodeSpec { multicast: Multicast::NoWay, ..seed.into() });
-        let seeds = vec![sim.place(seed).address()];
+        let seeds = vec![sim.spec(seed).place().address()];
         let caller = sim.start(NodeSpec { seeds, ..caller.into() });
         sim.run_for(millis(1));
         assert_eq!(reported!(sim, caller, Notice::OtherKey { .. }), 1);
@@ -171,7 +171,7 @@ fn each_step_of_a_rotation_works_with_the_next() {
     for pair in steps.windows(2) {
         for order in [[0, 1], [1, 0]] {
             let spec = |index: u16| pair[order[usize::from(index)]].clone().into();
-            let mut fixture = Fixture::cast(Sim::new(1), spec, &[Consumer::PROMPT]);
+            let mut fixture = Fixture::with_specs(Sim::new(1), spec, &[Consumer::PROMPT]);
             fixture.publish(10, 100);
             fixture.sim.finish();
             assert_eq!(fixture.stream(0).delivered, 11);
@@ -190,7 +190,8 @@ fn a_whole_earlier_run_is_rejected_by_new_nodes_at_the_same_addresses() {
     sim.wait_for_subscribers(topic, 1);
     for datagram in &recording {
         for node in nodes {
-            let changed = sim.faults().inject(node, old.place(datagram.from).address(), datagram);
+            let changed =
+                sim.faults().inject(node, old.spec(datagram.from).place().address(), datagram);
             let is_key_handshake = KeyHandshake::decode(datagram.plain()).is_some();
             assert!(changed.iter().all(|name| name.starts_with("datagrams_")), "{changed:?}");
             assert!(!is_key_handshake || changed.contains(&"datagrams_stale"));
@@ -203,7 +204,7 @@ fn a_whole_earlier_run_is_rejected_by_new_nodes_at_the_same_addresses() {
         assert!(sim.counters(node).datagrams_stale >= recording.len() as u64);
         assert_eq!(sim.notices(node), []);
     }
-    assert_eq!(tally(&sim, subscription, topic), (0, 0));
+    assert_eq!(delivered_and_lost(&sim, subscription, topic), (0, 0));
     assert_eq!(sim.totals().get("messages_delivered"), 0);
     sim.finish();
 }
@@ -231,7 +232,7 @@ fn what_a_node_has_read_once_does_nothing_when_it_is_replayed() {
     for datagram in recording.iter().filter(|datagram| datagram.route != Route::Beacon) {
         let to =
             if datagram.from == fixture.publisher { fixture.nodes[0] } else { fixture.publisher };
-        let source = fixture.sim.address(datagram.from);
+        let source = fixture.sim.spec(datagram.from).address();
         let changed = fixture.sim.faults().inject(to, source, datagram);
         let expected: &[_] = match data(datagram) {
             Some(_) => &["data_packets_received", "duplicate_packets_received"],
@@ -244,7 +245,7 @@ fn what_a_node_has_read_once_does_nothing_when_it_is_replayed() {
 
 fn replay_to(sim: &mut Sim, to: NodeKey, recording: &[Datagram]) {
     for datagram in recording.iter().filter(is_udp) {
-        let source = sim.address(datagram.from);
+        let source = sim.spec(datagram.from).address();
         sim.faults().inject(to, source, datagram);
     }
 }
@@ -316,13 +317,16 @@ fn two_networks_carry_an_encrypted_stream_through_a_failure_of_either_and_alarm_
         NetworkConditions { delay: millis(2), ..NetworkConditions::default() },
     );
     let on_both = |_| NodeSpec { redundant_lan: Some(Lan::Second), ..keyed().into() };
-    let mut fixture = Fixture::cast(sim, on_both, &[Consumer::PROMPT]);
+    let mut fixture = Fixture::with_specs(sim, on_both, &[Consumer::PROMPT]);
     for lan in Lan::BOTH {
         fixture.sim.faults().fail_lan(lan, fixture.publisher, fixture.nodes[0], seconds(1));
         fixture.publish_steadily(1500, millis(1));
     }
     fixture.sim.run_until_caught_up();
-    assert_eq!(tally(&fixture.sim, fixture.subscriptions[0], fixture.topic), (3000, 0));
+    assert_eq!(
+        delivered_and_lost(&fixture.sim, fixture.subscriptions[0], fixture.topic),
+        (3000, 0)
+    );
     assert_eq!((fixture.naks_sent(0), fixture.sim.totals().get("datagrams_rejected")), (0, 0));
 }
 
@@ -332,7 +336,7 @@ fn a_peer_forwards_the_publishers_own_ciphertext_whichever_key_it_encrypts_with(
         let keys = if index == 0 { with_keys(1, Some(2)) } else { with_keys(2, Some(1)) };
         Config { repair: Repair::Peers, data_limit: Some(1000 * MEGABIT), ..keys }.into()
     };
-    let mut fixture = Fixture::cast(Sim::new(1), spec, &[Consumer::PROMPT; 12]);
+    let mut fixture = Fixture::with_specs(Sim::new(1), spec, &[Consumer::PROMPT; 12]);
     (0..12).for_each(|subscriber| fixture.set_loss(subscriber, 0.02));
     fixture.publish(500, 1000);
     fixture.sim.run_until_caught_up();
@@ -355,7 +359,7 @@ fn a_lone_message_reaches_subscribers_that_were_running() {
     let topic = sim.topic(publisher, "t");
     sim.publish(topic, [10]);
     sim.run_until_caught_up();
-    assert_eq!(tally(&sim, subscription, topic), (1, 0));
+    assert_eq!(delivered_and_lost(&sim, subscription, topic), (1, 0));
 }
 
 #[test]
@@ -368,5 +372,5 @@ fn a_long_pause_on_either_side_costs_no_second_start() {
         fixture.publish(5, 10);
         fixture.sim.run_for(millis(10));
     }
-    assert_eq!(tally(&fixture.sim, fixture.subscriptions[0], fixture.topic), (10, 0));
+    assert_eq!(delivered_and_lost(&fixture.sim, fixture.subscriptions[0], fixture.topic), (10, 0));
 }

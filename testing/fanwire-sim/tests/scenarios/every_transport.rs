@@ -7,7 +7,7 @@ use fanwire_sim::{
     Bottleneck, Consumer, NetworkConditions, NodeSpec, Sim, micros, millis, seconds,
 };
 
-use crate::fixture::{FULL, Fixture, MEGABIT, SHORT_QUEUE, placed, reported, tally};
+use crate::fixture::{FULL, Fixture, MEGABIT, SHORT_QUEUE, delivered_and_lost, placed, reported};
 
 macro_rules! on_every_transport {
     ($($scenario:ident,)+) => {
@@ -54,7 +54,8 @@ fn pair(config: &Config) -> Fixture {
 }
 
 fn is_local(fixture: &Fixture, subscriber: usize) -> bool {
-    fixture.sim.place(fixture.nodes[subscriber]).host == fixture.sim.place(fixture.publisher).host
+    fixture.sim.spec(fixture.nodes[subscriber]).place().host
+        == fixture.sim.spec(fixture.publisher).place().host
 }
 
 fn messages_of_all_sizes_arrive_exactly_and_the_expected_way(config: Config) {
@@ -188,7 +189,7 @@ fn under_every_overload_delivered_and_lost_add_up_to_published(config: Config) {
         }
         sim.run_until_caught_up();
         for [busy, quiet] in topics {
-            let [busy, quiet] = [busy, quiet].map(|topic| tally(&sim, key, topic));
+            let [busy, quiet] = [busy, quiet].map(|topic| delivered_and_lost(&sim, key, topic));
             assert_eq!((busy.0 + busy.1, quiet.0 + quiet.1), (MANY as u64, 1), "{overload:?}");
             assert!(busy.1 > 0, "{overload:?} was no overload");
         }
@@ -225,7 +226,7 @@ fn closing_counts_a_subscriber_that_was_overrun_just_before(config: Config) {
     let config = Config { pace: Pace::Source, ..config };
     let spec = |index| NodeSpec { ring_memory: 0, link_buffer: 8 << 10, ..placed(&config, index) };
     for count in [150, MANY] {
-        let mut fixture = Fixture::cast(Sim::new(1), spec, &[Consumer::PROMPT]);
+        let mut fixture = Fixture::with_specs(Sim::new(1), spec, &[Consumer::PROMPT]);
         fixture.sim.faults().pause(fixture.nodes[0], seconds(2));
         fixture.publish_steadily(count, micros(100));
         fixture.sim.run_for(millis(1200));

@@ -28,7 +28,7 @@ fn ask_steadily(sim: &mut Sim, asker: NodeKey, count: usize) -> Vec<RequestKey> 
 }
 
 fn deliveries(sim: &Sim, requests: &[RequestKey]) -> usize {
-    requests.iter().map(|&request| sim.results(request).deliveries).sum()
+    requests.iter().map(|&request| sim.services().results(request).deliveries).sum()
 }
 
 #[test]
@@ -70,7 +70,7 @@ fn a_first_request_that_expires_before_the_responder_has_the_clock_is_not_delive
         let requests =
             [millis(500), seconds(5)].map(|timeout| sim.app(asker).ask("t", 10, timeout));
         sim.run_for(seconds(2));
-        assert_eq!(requests.map(|request| sim.results(request).deliveries), [0, 1]);
+        assert_eq!(requests.map(|request| sim.services().results(request).deliveries), [0, 1]);
     });
 }
 
@@ -117,7 +117,7 @@ fn an_asker_that_closes_at_once_stays_until_its_request_can_be_admitted() {
         let request = sim.app(asker).ask("t", 10, Duration::MAX);
         sim.close(asker);
         assert_eq!(sim.run_until_stopped(asker), []);
-        assert_eq!(sim.results(request).deliveries, 1);
+        assert_eq!(sim.services().results(request).deliveries, 1);
     });
 }
 

@@ -3,7 +3,7 @@
 use fanwire_proto::{Config, Pace};
 use fanwire_sim::{Consumer, NetworkConditions, micros, millis};
 
-use crate::fixture::{FULL, Fixture, MEGABIT, tally};
+use crate::fixture::{FULL, Fixture, MEGABIT, delivered_and_lost};
 
 #[test]
 fn a_feed_fills_the_data_limit_with_messages_that_never_queue() {
@@ -36,7 +36,7 @@ fn a_feed_is_not_called_until_somebody_wants_it() {
     let node = fixture.sim.start(Config::default());
     let subscription = fixture.sim.subscribe(node, &["t"]);
     fixture.sim.run_until_caught_up();
-    assert_eq!(tally(&fixture.sim, subscription, fixture.topic), (10, 0));
+    assert_eq!(delivered_and_lost(&fixture.sim, subscription, fixture.topic), (10, 0));
 }
 
 #[test]

@@ -34,16 +34,20 @@ impl Fixture {
     }
 
     pub fn on(sim: Sim, config: Config, consumers: &[Consumer]) -> Self {
-        Self::cast(sim, |_| config.clone().into(), consumers)
+        Self::with_specs(sim, |_| config.clone().into(), consumers)
     }
 
     /// With nodes that all have the transport of `config`, each where [`placed`] puts it.
     pub fn over(config: Config, consumers: &[Consumer]) -> Self {
-        Self::cast(Sim::new(1), |index| placed(&config, index), consumers)
+        Self::with_specs(Sim::new(1), |index| placed(&config, index), consumers)
     }
 
     /// `spec` is given 0 for the publisher, and then counts the subscribers from 1.
-    pub fn cast(mut sim: Sim, spec: impl Fn(u16) -> NodeSpec, consumers: &[Consumer]) -> Self {
+    pub fn with_specs(
+        mut sim: Sim,
+        spec: impl Fn(u16) -> NodeSpec,
+        consumers: &[Consumer],
+    ) -> Self {
         let publisher = sim.start(spec(0));
         let topic = sim.topic(publisher, "t");
         let nodes: Vec<_> = (1..).zip(consumers).map(|(index, _)| sim.start(spec(index))).collect();
@@ -115,7 +119,7 @@ pub fn placed(config: &Config, index: u16) -> NodeSpec {
 }
 
 /// The messages delivered and lost.
-pub fn tally(sim: &Sim, subscription: SubscriptionKey, topic: TopicKey) -> (u64, u64) {
+pub fn delivered_and_lost(sim: &Sim, subscription: SubscriptionKey, topic: TopicKey) -> (u64, u64) {
     let stream = sim.stream(subscription, topic).expect("the stream has not started");
     (stream.delivered, stream.lost())
 }

@@ -16,7 +16,7 @@ fn overrun(sim: &mut Sim, writer: NodeKey, slow: NodeKey) {
     sim.app(writer).write_map(flood());
     sim.app(writer).update_object([1000; 500]);
     sim.run_for(millis(400));
-    assert_eq!(sim.map(writer).len(), 2000);
+    assert_eq!(sim.services().map(writer).len(), 2000);
 }
 
 #[test]
@@ -26,7 +26,10 @@ fn a_closing_member_stays_until_one_that_was_overrun_has_its_writes() {
     overrun(&mut sim, writer, slow);
     sim.close(writer);
     assert_eq!(sim.run_until_stopped(writer), []);
-    assert_eq!((sim.map(slow).len(), sim.object(slow).unwrap().len()), (2000, 500));
+    assert_eq!(
+        (sim.services().map(slow).len(), sim.services().object(slow).unwrap().len()),
+        (2000, 500)
+    );
     sim.run_for(seconds(1));
     assert_eq!(statuses(&sim, [slow]), [Status::Current]);
 }
@@ -42,9 +45,12 @@ fn a_writer_that_unbinds_still_hands_over_its_writes() {
             sim.close(writer);
         }
         sim.run_for(seconds(3));
-        assert_eq!((sim.map(slow).len(), sim.object(slow).unwrap().len()), (2000, 500));
         assert_eq!(
-            (statuses(&sim, [slow]), sim.map_replica(slow).members()),
+            (sim.services().map(slow).len(), sim.services().object(slow).unwrap().len()),
+            (2000, 500)
+        );
+        assert_eq!(
+            (statuses(&sim, [slow]), sim.services().map_replica(slow).members()),
             ([Status::Current], 1)
         );
     }
@@ -67,7 +73,7 @@ fn the_only_member_with_the_state_stays_for_one_that_has_just_joined() {
     assert_eq!(statuses(&sim, [new]), [Status::Importing]);
     sim.close(old);
     assert_eq!(sim.run_until_stopped(old), []);
-    assert_eq!(sim.map(new).len(), 100);
+    assert_eq!(sim.services().map(new).len(), 100);
 }
 
 #[test]
@@ -84,7 +90,7 @@ fn a_member_that_joins_as_the_last_one_unbinds_gets_all_of_the_map_or_begins_ane
         sim.app(old).unbind();
         sim.run_for(seconds(3));
         assert_eq!(statuses(&sim, [new]), [Status::Current], "after {delay:?}");
-        sizes.insert(sim.map(new).len());
+        sizes.insert(sim.services().map(new).len());
     }
     assert_eq!(sizes, [0, 100].into());
 }
@@ -108,7 +114,7 @@ fn writes_that_leave_with_their_writer_make_the_survivor_and_a_newcomer_stale() 
         let new = sim.start(config);
         sim.app(new).join_map();
         sim.run_for(seconds(10));
-        assert!(sim.map(slow).len() < 2000);
+        assert!(sim.services().map(slow).len() < 2000);
         assert_eq!(statuses(&sim, [slow, new]), [Status::Stale; 2], "closes: {closes}");
         sim.run_for(seconds(45));
         assert_eq!(statuses(&sim, [slow, new]), [Status::Current; 2]);
@@ -156,7 +162,10 @@ fn a_writer_that_binds_again_at_once_hands_over_the_writes_of_both_bindings() {
     sim.app(writer).write_map(set([2000]));
     sim.app(writer).update_object([10]);
     sim.run_until_converged();
-    assert_eq!((sim.map(slow).len(), sim.object(slow).unwrap().len()), (2001, 501));
+    assert_eq!(
+        (sim.services().map(slow).len(), sim.services().object(slow).unwrap().len()),
+        (2001, 501)
+    );
 }
 
 #[test]

@@ -4,7 +4,9 @@ use fanwire_proto::wire::{Frame, Packet};
 use fanwire_proto::{Config, EndReason, Pace, Transport};
 use fanwire_sim::{Consumer, NetworkConditions, NodeKey, StreamRecord, micros, millis, seconds};
 
-use crate::fixture::{FULL, Fixture, MEGABIT, SHORT_QUEUE, carries, is, placed, tally, using};
+use crate::fixture::{
+    FULL, Fixture, MEGABIT, SHORT_QUEUE, carries, delivered_and_lost, is, placed, using,
+};
 
 const ALL: Consumer = Consumer { history: u64::MAX, ..Consumer::PROMPT };
 
@@ -134,10 +136,10 @@ fn a_queue_full_of_one_topics_history_does_not_hold_up_the_lane_of_another() {
     fixture.sim.wait_for_subscribers(other, 2);
     fixture.sim.publish(other, [FULL; 6000]);
     fixture.sim.run_for(millis(500));
-    assert_eq!(tally(&fixture.sim, prompt, other), (6000, 0));
+    assert_eq!(delivered_and_lost(&fixture.sim, prompt, other), (6000, 0));
     fixture.sim.run_until_caught_up();
     assert_eq!(
-        [fixture.topic, other].map(|t| tally(&fixture.sim, late, t)),
+        [fixture.topic, other].map(|t| delivered_and_lost(&fixture.sim, late, t)),
         [(5000, 0), (6000, 0)]
     );
 }
@@ -204,7 +206,9 @@ fn the_last_values_of_thousands_of_topics_come_to_a_pattern() {
         fixture.sim.wait_for_subscribers(topics[0], 1);
         topics.iter().for_each(|&topic| fixture.sim.publish(topic, [40]));
         fixture.sim.run_until_caught_up();
-        assert!(topics.iter().all(|&topic| tally(&fixture.sim, late, topic) == (2, 0)));
+        assert!(
+            topics.iter().all(|&topic| delivered_and_lost(&fixture.sim, late, topic) == (2, 0))
+        );
     }
 }
 

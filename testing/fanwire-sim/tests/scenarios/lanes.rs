@@ -6,7 +6,7 @@ use fanwire_proto::wire::Frame;
 use fanwire_proto::{Config, LaneId};
 use fanwire_sim::{Consumer, NetworkConditions, Sim, micros, millis};
 
-use crate::fixture::{Fixture, SHORT_QUEUE, multicast_data, tally};
+use crate::fixture::{Fixture, SHORT_QUEUE, delivered_and_lost, multicast_data};
 
 /// The lanes that have carried messages since the recording began.
 fn lanes_used(sim: &Sim) -> BTreeSet<LaneId> {
@@ -26,7 +26,7 @@ fn topics_with_the_same_subscribers_share_a_lane_and_its_datagrams() {
     topics.iter().for_each(|&topic| sim.publish(topic, [10]));
     sim.run_until_caught_up();
     assert_eq!(sim.recorded().iter().filter_map(multicast_data).count(), 1);
-    assert_eq!(subscriptions.map(|key| tally(sim, key, topics[19])), [(1, 0); 2]);
+    assert_eq!(subscriptions.map(|key| delivered_and_lost(sim, key, topics[19])), [(1, 0); 2]);
     assert_eq!(sim.groups_joined(fixture.nodes[0]), 1);
 }
 
@@ -54,7 +54,7 @@ fn a_topic_moves_between_lanes_in_mid_stream_under_loss() {
         sim.run_for(micros(200));
     }
     sim.run_until_caught_up();
-    assert_eq!(tally(sim, steady, mover), (2000, 0));
+    assert_eq!(delivered_and_lost(sim, steady, mover), (2000, 0));
     assert!(lanes_used(sim).len() > 5, "{:?}", lanes_used(sim));
     sim.finish();
 }
@@ -74,7 +74,7 @@ fn beyond_max_lanes_subscribers_share_lanes_and_skip_what_they_do_not_want() {
     fixture.subscriptions.iter().for_each(|&key| streams.push((key, fixture.topic)));
     streams[..9].iter().for_each(|&(_, topic)| sim.publish(topic, vec![500; 50]));
     sim.run_until_caught_up();
-    assert!(streams.iter().all(|&(key, topic)| tally(sim, key, topic) == (50, 0)));
+    assert!(streams.iter().all(|&(key, topic)| delivered_and_lost(sim, key, topic) == (50, 0)));
     assert_eq!(lanes_used(sim).len(), 3);
 }
 
@@ -96,8 +96,8 @@ fn a_thousand_resubscriptions_beside_a_live_topic_leave_both_flowing() {
     sim.run_until_caught_up();
     sim.publish(other, [100]);
     sim.run_until_caught_up();
-    assert_eq!(tally(sim, fixture.subscriptions[0], fixture.topic), (1000, 0));
-    assert!(matches!(tally(sim, transient, other), (1.., 0)));
+    assert_eq!(delivered_and_lost(sim, fixture.subscriptions[0], fixture.topic), (1000, 0));
+    assert!(matches!(delivered_and_lost(sim, transient, other), (1.., 0)));
     sim.finish();
 }
 
@@ -119,6 +119,6 @@ fn a_subscriber_that_waits_at_a_barrier_is_not_blamed_for_a_lane_that_it_is_leav
     sim.run_for(millis(10));
     sim.unsubscribe(fixture.subscriptions[0]);
     sim.run_until_caught_up();
-    assert_eq!(tally(sim, subscription, slow), (100, 0));
+    assert_eq!(delivered_and_lost(sim, subscription, slow), (100, 0));
     assert_eq!(sim.notices(fixture.publisher), []);
 }

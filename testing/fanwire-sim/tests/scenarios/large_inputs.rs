@@ -4,7 +4,7 @@ use fanwire_proto::Config;
 use fanwire_proto::wire::Packet;
 use fanwire_sim::{Consumer, NetworkConditions, Sim, millis};
 
-use crate::fixture::{Fixture, tally};
+use crate::fixture::{Fixture, delivered_and_lost};
 
 #[test]
 fn a_message_of_sixteen_mebibytes_arrives_whole_under_loss() {
@@ -40,7 +40,7 @@ fn thousands_of_patterns_reach_the_publisher_under_loss() {
     sim.wait_for_subscribers(topics[0], 1);
     topics.iter().for_each(|&topic| sim.publish(topic, [10]));
     sim.run_until_caught_up();
-    assert!(topics.iter().all(|&topic| tally(sim, subscription, topic) == (1, 0)));
+    assert!(topics.iter().all(|&topic| delivered_and_lost(sim, subscription, topic) == (1, 0)));
     let mut packets = sim.recorded().iter().filter_map(|datagram| datagram.packet());
     assert!(packets.any(|packet| matches!(packet, Packet::Subscribe(ask) if ask.page > 50)));
 }
@@ -60,6 +60,6 @@ fn subscribers_that_begin_large_messages_in_opposite_orders_do_not_deadlock() {
     }
     sim.run_until_caught_up();
     for key in subscriptions {
-        assert_eq!(topics.map(|topic| tally(&sim, key, topic)), [(1, 0); 2]);
+        assert_eq!(topics.map(|topic| delivered_and_lost(&sim, key, topic)), [(1, 0); 2]);
     }
 }

@@ -101,7 +101,7 @@ fn a_publisher_behind_a_forwarded_port_is_dialled_where_it_advertises() {
         spec.config.advertise = spec.place.map(|place| place.forwarded_address());
         spec
     };
-    let mut fixture = Fixture::cast(Sim::new(1), spec, &[Consumer::PROMPT]);
+    let mut fixture = Fixture::with_specs(Sim::new(1), spec, &[Consumer::PROMPT]);
     fixture.publish_steadily(10, millis(1));
     assert_eq!(
         (fixture.by_transport(0), fixture.sim.totals().get("links: refused")),
@@ -114,7 +114,7 @@ fn a_publisher_behind_a_forwarded_port_is_dialled_where_it_advertises() {
 fn one_link_may_run_hundreds_of_packets_ahead_of_another() {
     let spec = |index| NodeSpec { link_buffer: 8 << 10, ..placed(&using(Transport::Tcp), index) };
     let consumers = [Consumer { passive: true, ..Consumer::PROMPT }, Consumer::PROMPT];
-    let mut fixture = Fixture::cast(Sim::new(1), spec, &consumers);
+    let mut fixture = Fixture::with_specs(Sim::new(1), spec, &consumers);
     fixture.sim.faults().pause(fixture.nodes[0], millis(1500));
     fixture.sim.faults().pause(fixture.nodes[1], seconds(2));
     fixture.publish(1500, FULL);

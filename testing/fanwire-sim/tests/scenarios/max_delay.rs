@@ -6,7 +6,7 @@ use fanwire_proto::wire::Frame;
 use fanwire_proto::{Config, Route};
 use fanwire_sim::{Consumer, micros, millis, seconds};
 
-use crate::fixture::{FULL, Fixture, SHORT_QUEUE, carries, carries_message, tally};
+use crate::fixture::{FULL, Fixture, SHORT_QUEUE, carries, carries_message, delivered_and_lost};
 
 const LIMIT: Duration = millis(2);
 const WITH_MAX_DELAY: Consumer = Consumer { max_delay: Some(LIMIT), ..Consumer::PROMPT };
@@ -63,7 +63,7 @@ fn each_limit_on_a_node_holds_while_a_lossless_subscription_waits_on() {
     fixture.sim.run_until_caught_up();
     assert_eq!(fixture.stream(0).delivered, 40);
     for (key, limit) in with_max_delay.into_iter().zip(limits) {
-        assert_eq!(tally(&fixture.sim, key, fixture.topic), (39, 1));
+        assert_eq!(delivered_and_lost(&fixture.sim, key, fixture.topic), (39, 1));
         assert_bounded(fixture.sim.stream(key, fixture.topic).unwrap().longest_delay, limit);
     }
 }
@@ -91,7 +91,7 @@ fn a_quiet_topics_loss_is_reported_within_the_limit_while_another_topic_goes_on(
     fixture.sim.publish(quiet, [10]);
     fixture.sim.run_for(micros(100));
     fixture.publish_steadily(200, micros(100));
-    assert_eq!(tally(&fixture.sim, key, quiet), (0, 1));
+    assert_eq!(delivered_and_lost(&fixture.sim, key, quiet), (0, 1));
     assert_bounded(fixture.sim.stream(key, quiet).unwrap().longest_delay, LIMIT);
 }
 
@@ -147,7 +147,7 @@ fn arrival_order_does_not_wait_behind_a_gap_and_still_loses_nothing() {
     fixture.publish_steadily(50, micros(100));
     assert_eq!((fixture.stream(0).delivered, fixture.stream(0).early), (49, 48));
     assert!(fixture.stream(0).longest_delay < micros(100));
-    assert_eq!(tally(&fixture.sim, ordered, fixture.topic), (1, 0));
+    assert_eq!(delivered_and_lost(&fixture.sim, ordered, fixture.topic), (1, 0));
     fixture.sim.faults().stop_intercepting();
     fixture.sim.run_until_caught_up();
     assert_eq!((fixture.stream(0).delivered, fixture.stream(0).lost()), (50, 0));

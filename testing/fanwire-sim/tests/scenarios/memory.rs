@@ -8,7 +8,8 @@ use fanwire_proto::{Config, Delivery, EndReason, Notice, Pace, Repair, Shortage,
 use fanwire_sim::{Consumer, NetworkConditions, NodeKey, Sim, TopicKey, millis, seconds};
 
 use crate::fixture::{
-    FULL, Fixture, SHORT_QUEUE, carries, carries_message, is, placed, reported, tally, using,
+    FULL, Fixture, SHORT_QUEUE, carries, carries_message, delivered_and_lost, is, placed, reported,
+    using,
 };
 
 const MEMORY: usize = 1 << 20;
@@ -65,8 +66,8 @@ fn a_publisher_that_returns_after_its_streams_were_compacted_has_its_gap_reporte
         sim.run_for(seconds(3));
         sim.publish(topics[700], [10]);
         sim.run_until_caught_up();
-        assert_eq!(tally(&sim, subscription, topics[700]), (1 + round, 2 * round));
-        assert_eq!(tally(&sim, subscription, topics[701]), (1, 0));
+        assert_eq!(delivered_and_lost(&sim, subscription, topics[700]), (1 + round, 2 * round));
+        assert_eq!(delivered_and_lost(&sim, subscription, topics[701]), (1, 0));
     }
 }
 
@@ -87,7 +88,7 @@ fn a_publisher_that_returns_after_it_was_forgotten_starts_again_and_repeats_no_h
     sim.faults().stop_checking();
     let events = Rc::new(RefCell::new(Vec::new()));
     let seen = events.clone();
-    sim.sabotage(node).tamper_with_deliveries(move |delivery, _| {
+    sim.faults().sabotage(node).tamper_with_deliveries(move |delivery, _| {
         seen.borrow_mut().push(match delivery {
             Delivery::Start { seq } => format!("start {seq}"),
             Delivery::Run(run) => format!("messages {:?}", run.seq..run.end()),
@@ -121,14 +122,18 @@ fn the_publisher_with_most_streams_is_suspended_and_joined_again_when_there_is_r
         1
     );
     assert_eq!(sim.stream(subscription, many[0]).unwrap().ended, Some(EndReason::Timeout));
-    assert!(new.iter().chain(&few).all(|&topic| tally(&sim, subscription, topic) == (1, 0)));
+    assert!(
+        new.iter()
+            .chain(&few)
+            .all(|&topic| delivered_and_lost(&sim, subscription, topic) == (1, 0))
+    );
 
     sim.publish(many[0], [10, 10]);
     [crashing, newcomer].into_iter().for_each(|publisher| sim.faults().crash(publisher));
     sim.run_for(seconds(8));
     sim.publish(many[0], [10]);
     sim.run_until_caught_up();
-    assert_eq!(tally(&sim, subscription, many[0]), (2, 2));
+    assert_eq!(delivered_and_lost(&sim, subscription, many[0]), (2, 2));
 }
 
 #[test]
@@ -148,7 +153,7 @@ fn closed_publishers_last_messages_for_an_unpolled_subscription_stay_within_memo
         topics[0]
     });
     sim.run_for(seconds(30));
-    let counts = topics.map(|topic| tally(&sim, subscription, topic));
+    let counts = topics.map(|topic| delivered_and_lost(&sim, subscription, topic));
     assert!(counts.iter().all(|(delivered, lost)| delivered + lost == 261), "{counts:?}");
     assert!(counts[0] == (261, 0) && counts[9] == (0, 261), "{counts:?}");
     assert!(sim.node(node).budget().used() < 10_000);
@@ -170,7 +175,7 @@ fn a_dead_publishers_ring_is_copied_out_for_an_unpolled_subscription_and_nothing
     sim.run_for(seconds(10));
     assert!(sim.node(node).budget().used() > 150 * FULL, "they are still in the ring");
     sim.run_for(seconds(15));
-    assert_eq!(tally(&sim, subscription, topic), (200, 0));
+    assert_eq!(delivered_and_lost(&sim, subscription, topic), (200, 0));
 }
 
 #[test]
@@ -283,7 +288,7 @@ fn a_lane_with_no_memory_fetches_a_packet_each_round_trip() {
         let spec = |index| {
             Config { repair, ..if index == 1 { small() } else { Config::default() } }.into()
         };
-        let mut fixture = Fixture::cast(Sim::new(1), spec, &[Consumer::PROMPT; 8]);
+        let mut fixture = Fixture::with_specs(Sim::new(1), spec, &[Consumer::PROMPT; 8]);
         let node = fixture.nodes[0];
         starve(&mut fixture.sim, node);
         // The node cannot keep what comes after this gap either.

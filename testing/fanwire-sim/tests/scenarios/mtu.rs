@@ -168,7 +168,7 @@ fn packets_grow_again_when_the_path_does_or_its_subscriber_leaves() {
 #[test]
 fn two_narrow_networks_lose_nothing_nor_does_the_wide_one_failing() {
     let spec = |_| NodeSpec { redundant_lan: Some(Lan::Second), ..Config::default().into() };
-    let mut fixture = Fixture::cast(Sim::new(1), spec, &[Consumer::PROMPT; 2]);
+    let mut fixture = Fixture::with_specs(Sim::new(1), spec, &[Consumer::PROMPT; 2]);
     fixture
         .sim
         .faults()

@@ -31,7 +31,7 @@ pub fn part(sim: &mut Sim, one: &[NodeKey], other: &[NodeKey], length: Duration)
 }
 
 pub fn statuses<const N: usize>(sim: &Sim, nodes: [NodeKey; N]) -> [Status; N] {
-    nodes.map(|node| sim.map_replica(node).status())
+    nodes.map(|node| sim.services().map_replica(node).status())
 }
 
 pub fn set(keys: impl IntoIterator<Item = u64>) -> impl Iterator<Item = (u64, Option<usize>)> {
@@ -85,8 +85,8 @@ fn five_members_end_identical_after_loss_a_partition_and_a_restart() {
         sim.run_until_converged();
         sim.run_for(seconds(1));
         assert_eq!(statuses(&sim, nodes), [Current; 5]);
-        assert!(nodes.iter().all(|&node| sim.map(node) == sim.map(nodes[0])));
-        assert_eq!(sim.map(nodes[0]).range(1000..).count(), 1000);
+        assert!(nodes.iter().all(|&node| sim.services().map(node) == sim.services().map(nodes[0])));
+        assert_eq!(sim.services().map(nodes[0]).range(1000..).count(), 1000);
         sim.finish();
     }
 }
@@ -101,14 +101,14 @@ fn a_new_member_imports_100_000_entries_once_while_writes_go_on() {
     sim.record();
     let (new, mut rounds) = (sim.start(Config::default()), 0);
     sim.app(new).join_map();
-    while sim.map_replica(new).status() == Status::Importing {
+    while sim.services().map_replica(new).status() == Status::Importing {
         sim.app(first).write_map(set([rounds, 100_000 + rounds]));
         sim.app(second).write_map([(99_999 - rounds, None)]);
         sim.run_for(millis(1));
         rounds += 1;
     }
     sim.run_until_converged();
-    assert!(rounds > 10 && sim.map(new).len() == 100_000, "after {rounds} rounds");
+    assert!(rounds > 10 && sim.services().map(new).len() == 100_000, "after {rounds} rounds");
     sim.run_for(seconds(3));
     // An entry takes about 42 bytes, so this is one snapshot and its repairs.
     assert!(direct_bytes(&sim) < 6_000_000, "{} bytes", direct_bytes(&sim));
@@ -121,10 +121,10 @@ fn assert_the_later_write_wins(sim: &mut Sim, earlier: NodeKey, later: NodeKey) 
     sim.run_for(millis(100));
     sim.app(later).write_map(set([1]));
     sim.run_for(millis(1));
-    let expected = sim.map(later)[&1];
+    let expected = sim.services().map(later)[&1];
     sim.run_for(seconds(20));
     sim.run_until_converged();
-    assert_eq!([sim.map(earlier)[&1], sim.map(later)[&1]], [expected; 2]);
+    assert_eq!([sim.services().map(earlier)[&1], sim.services().map(later)[&1]], [expected; 2]);
 }
 
 #[test]
@@ -164,9 +164,12 @@ fn the_last_writes_of_a_crashed_member_reach_those_that_missed_them() {
     sim.app(writer).update_object([10]);
     sim.run_for(millis(1));
     sim.faults().crash(writer);
-    assert_eq!((sim.map(heard).len(), sim.map(unreached).len()), (1, 0));
+    assert_eq!((sim.services().map(heard).len(), sim.services().map(unreached).len()), (1, 0));
     sim.run_for(seconds(1));
-    assert_eq!((sim.map(unreached).len(), sim.object(unreached).unwrap().len()), (1, 1));
+    assert_eq!(
+        (sim.services().map(unreached).len(), sim.services().object(unreached).unwrap().len()),
+        (1, 1)
+    );
     sim.run_for(seconds(6));
     assert_eq!(statuses(&sim, [heard, unreached]), [Status::Current; 2]);
 }
@@ -181,7 +184,10 @@ fn a_member_that_is_overrun_says_so_and_catches_up() {
     sim.run_for(millis(400));
     sim.run_until_converged();
     assert!(sim.counters(slow).messages_lost > 0 && sim.totals().get("maps: times stale") > 0);
-    assert_eq!((sim.map(slow).len(), sim.object(slow).unwrap().len()), (2000, 500));
+    assert_eq!(
+        (sim.services().map(slow).len(), sim.services().object(slow).unwrap().len()),
+        (2000, 500)
+    );
 }
 
 #[test]
@@ -223,7 +229,10 @@ fn a_member_that_leaves_in_good_order_makes_nobody_stale() {
     sim.run_for(seconds(1));
     sim.faults().crash(unbinds);
     sim.run_for(seconds(10));
-    assert_eq!((sim.totals().get("maps: times stale"), sim.map_replica(stays).members()), (0, 1));
+    assert_eq!(
+        (sim.totals().get("maps: times stale"), sim.services().map_replica(stays).members()),
+        (0, 1)
+    );
 }
 
 #[test]
@@ -252,11 +261,15 @@ fn a_removed_key_stays_removed_whether_or_not_its_tombstone_is_kept() {
         sim.faults().partition(newcomers[0].1, newcomers[1].1, seconds(10));
         newcomers.iter().for_each(|&(_, new)| sim.app(new).join_map_with(tombstones));
         sim.run_for(seconds(9));
-        assert!(newcomers.iter().all(|&(near, new)| sim.map(near) == sim.map(new)));
-        let kept = sim.map_replica(one).map().unwrap().tombstones() as u64;
+        assert!(
+            newcomers
+                .iter()
+                .all(|&(near, new)| sim.services().map(near) == sim.services().map(new))
+        );
+        let kept = sim.services().map_replica(one).map().unwrap().tombstones() as u64;
         assert_eq!(kept < removals, is_purged);
         sim.run_until_converged();
-        assert!(sim.map(one).keys().copied().eq(1..2000));
+        assert!(sim.services().map(one).keys().copied().eq(1..2000));
     }
 }
 
@@ -270,7 +283,7 @@ fn both_sides_of_a_partition_keep_their_updates_if_one_side_has_them_in_its_log(
         sim.app(nodes[0]).update_object(vec![100; left]);
         sim.app(nodes[3]).update_object(vec![100; right]);
         sim.run_until_converged();
-        assert_eq!(sim.object(nodes[1]).unwrap().len(), left + right);
+        assert_eq!(sim.services().object(nodes[1]).unwrap().len(), left + right);
         assert_eq!(sim.totals().get("objects: updates discarded"), 0);
     }
 }
@@ -284,11 +297,11 @@ fn beyond_that_the_side_with_fewer_updates_gives_them_up_and_says_so() {
     sim.app(nodes[0]).update_object([100; 1000]);
     sim.app(nodes[3]).update_object([100; 1001]);
     sim.run_until_converged();
-    assert_eq!(sim.object(nodes[0]).unwrap().len(), 1001);
+    assert_eq!(sim.services().object(nodes[0]).unwrap().len(), 1001);
     assert_eq!(sim.totals().get("objects: updates discarded"), 2 * 1000);
     sim.app(nodes[0]).update_object([100]);
     sim.run_until_converged();
-    assert_eq!(sim.object(nodes[3]).unwrap().len(), 1002);
+    assert_eq!(sim.services().object(nodes[3]).unwrap().len(), 1002);
     sim.finish();
 }
 
@@ -301,12 +314,12 @@ fn writers_that_come_and_go_are_forgotten_and_their_writes_are_not() {
     sim.run_for(seconds(6));
     for visit in 0..1200 {
         sim.app(visitor).write_map(set([visit]));
-        assert!(sim.run_until(seconds(1), |sim| sim.map(stays).contains_key(&visit)));
+        assert!(sim.run_until(seconds(1), |sim| sim.services().map(stays).contains_key(&visit)));
         sim.app(visitor).unbind();
     }
     sim.faults().heal();
     sim.run_until_converged();
-    assert_eq!(sim.map(cut_off).len(), 1200);
+    assert_eq!(sim.services().map(cut_off).len(), 1200);
     sim.finish();
 }
 
@@ -343,7 +356,7 @@ fn members_compare_again_after_a_write_has_crossed_their_comparison() {
         sim.run_for(millis(1));
     }
     sim.run_for(millis(100));
-    assert_ne!(sim.map(one), sim.map(other));
+    assert_ne!(sim.services().map(one), sim.services().map(other));
     sim.run_for(seconds(2));
-    assert!(sim.map(one).is_empty() && sim.map(other).is_empty());
+    assert!(sim.services().map(one).is_empty() && sim.services().map(other).is_empty());
 }

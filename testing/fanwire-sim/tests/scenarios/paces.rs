@@ -52,7 +52,7 @@ fn fastest_follows_the_faster_of_a_local_and_a_remote_subscriber_and_no_more() {
         // A subscriber with a deep buffer is the faster until that is full, so both are shallow.
         let memory = |index| if index == 0 { config.memory } else { 1 << 20 };
         let spec = |index| placed(&Config { memory: memory(index), ..config.clone() }, index);
-        let mut fixture = Fixture::cast(Sim::new(1), spec, &consumers);
+        let mut fixture = Fixture::with_specs(Sim::new(1), spec, &consumers);
         fixture.publish(20_000, FULL);
         fixture.sim.run_for(millis(300));
         assert!(fixture.sim.published(fixture.topic) < 20_000);

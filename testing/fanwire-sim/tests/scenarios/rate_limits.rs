@@ -4,7 +4,7 @@ use fanwire_proto::wire::Packet;
 use fanwire_proto::{Config, Pace, Route, Time};
 use fanwire_sim::{Consumer, Datagram, NodeSpec, Placement, Sim, millis};
 
-use crate::fixture::{FULL, Fixture, MEGABIT, data, multicast_data, tally};
+use crate::fixture::{FULL, Fixture, MEGABIT, data, delivered_and_lost, multicast_data};
 
 fn limited() -> Config {
     Config { data_limit: Some(100 * MEGABIT), repair_limit: 50 * MEGABIT, ..Config::default() }
@@ -53,7 +53,8 @@ fn lanes_share_the_data_limit_equally() {
         streams.iter().for_each(|&(_, topic)| fixture.sim.publish(topic, [FULL]));
     }
     fixture.sim.run_for(millis(200));
-    let counts: Vec<_> = streams.iter().map(|&(key, t)| tally(&fixture.sim, key, t).0).collect();
+    let counts: Vec<_> =
+        streams.iter().map(|&(key, t)| delivered_and_lost(&fixture.sim, key, t).0).collect();
     println!("messages on each lane: {counts:?}");
     assert!(counts.iter().all(|count| (550..630).contains(count)));
 }
@@ -93,7 +94,7 @@ fn copies_for_unicast_subscribers_do_not_multiply_the_burst() {
     sim.run_for(millis(100));
     sim.publish(topic, [FULL; 100]);
     sim.run_until_caught_up();
-    assert_eq!(subscriptions.map(|key| tally(&sim, key, topic)), [(100, 0); 3]);
+    assert_eq!(subscriptions.map(|key| delivered_and_lost(&sim, key, topic)), [(100, 0); 3]);
     assert_eq!(sim.counters(nodes[0]).delivered_unicast, 100);
 }
 

@@ -9,7 +9,7 @@ use fanwire_sim::{
 };
 use fanwire_sim::{micros, millis, seconds};
 
-use crate::fixture::{FULL, Fixture, carries_message, reported, tally, using};
+use crate::fixture::{FULL, Fixture, carries_message, delivered_and_lost, reported, using};
 
 const UDP: [Option<Transport>; 3] = [None, Some(Transport::Multicast), Some(Transport::Unicast)];
 
@@ -33,7 +33,7 @@ fn fixture(transport: Option<Transport>, second_delay: Duration) -> Fixture {
         caller_driven: index == 1,
         ..on_both(transport)
     };
-    Fixture::cast(sim, spec, &[Consumer::PROMPT; 2])
+    Fixture::with_specs(sim, spec, &[Consumer::PROMPT; 2])
 }
 
 fn fail_lan(fixture: &mut Fixture, lan: Lan, length: Duration) {
@@ -51,7 +51,7 @@ fn assert_whole_without_repair(fixture: &mut Fixture) {
     fixture.sim.run_until_caught_up();
     let published = fixture.sim.published(fixture.topic);
     for (index, &subscription) in fixture.subscriptions.iter().enumerate() {
-        assert_eq!(tally(&fixture.sim, subscription, fixture.topic), (published, 0));
+        assert_eq!(delivered_and_lost(&fixture.sim, subscription, fixture.topic), (published, 0));
         let got = got(fixture, index);
         assert_eq!(
             (got.naks_sent, got.duplicate_packets_received, got.multicast_failures),
@@ -95,7 +95,12 @@ fn a_network_failure_at_full_speed_needs_no_repair_and_overflows_no_socket() {
             let mut fixture = fixture(transport, millis(2));
             fixture.publish(6000, FULL);
             let topic = (fixture.subscriptions[0], fixture.topic);
-            assert!(fixture.sim.run_until(seconds(1), |sim| tally(sim, topic.0, topic.1).0 > 1000));
+            assert!(
+                fixture
+                    .sim
+                    .run_until(seconds(1), |sim| delivered_and_lost(sim, topic.0, topic.1).0
+                        > 1000)
+            );
             fail_lan(&mut fixture, lan, millis(1));
             fixture.sim.run_for(millis(3));
             assert!(fixture.stream(0).delivered < 6000);
@@ -112,7 +117,11 @@ fn a_paused_subscriber_has_room_for_both_copies_of_all_that_it_gave_credit_for()
         let mut fixture = fixture(transport, micros(50));
         fixture.publish(6000, FULL);
         let topic = (fixture.subscriptions[0], fixture.topic);
-        assert!(fixture.sim.run_until(seconds(1), |sim| tally(sim, topic.0, topic.1).0 > 2000));
+        assert!(
+            fixture
+                .sim
+                .run_until(seconds(1), |sim| delivered_and_lost(sim, topic.0, topic.1).0 > 2000)
+        );
         fixture.sim.faults().pause(fixture.nodes[0], millis(10));
         assert_whole_without_repair(&mut fixture);
         assert_eq!(fixture.sim.totals().get("sockets: overflowed"), 0);
@@ -233,7 +242,7 @@ fn a_node_on_one_network_is_served_there_and_sent_nothing_twice() {
     for transport in [Transport::Multicast, Transport::Unicast, Transport::Tcp] {
         for lone in [0, 1] {
             let spec = |index| if index == lone { using(transport).into() } else { on_both(None) };
-            let mut fixture = Fixture::cast(Sim::new(1), spec, &[Consumer::PROMPT; 2]);
+            let mut fixture = Fixture::with_specs(Sim::new(1), spec, &[Consumer::PROMPT; 2]);
             fixture.publish_steadily(1000, millis(1));
             assert_whole_without_repair(&mut fixture);
             assert!(fixture.sim.running().all(|node| fixture.sim.notices(node).is_empty()));
@@ -276,7 +285,7 @@ fn without_multicast_nodes_meet_on_whichever_network_works() {
         sim.faults().intercept(move |hop| hop.lan() == dead);
         sim.publish(topic, [FULL; 200]);
         sim.run_for(seconds(8));
-        assert_eq!(tally(&sim, subscription, topic), (200, 0));
+        assert_eq!(delivered_and_lost(&sim, subscription, topic), (200, 0));
         assert_eq!(sim.counters(subscriber).naks_sent, 0);
         sim.faults().stop_intercepting();
         sim.finish();
@@ -300,7 +309,7 @@ fn a_seed_that_is_known_by_its_other_address_is_not_solicited_again() {
 #[test]
 fn a_node_behind_address_translation_is_served_on_one_network() {
     let spec = |index| NodeSpec { nat_port: (index == 1).then_some(9), ..on_both(None) };
-    let mut fixture = Fixture::cast(Sim::new(1), spec, &[Consumer::PROMPT]);
+    let mut fixture = Fixture::with_specs(Sim::new(1), spec, &[Consumer::PROMPT]);
     fixture.publish(100, FULL);
     assert_whole_without_repair(&mut fixture);
     assert_eq!(fixture.sent().redundant_path_packets_received, 0);
@@ -312,7 +321,7 @@ fn a_region_sends_no_nak_when_one_network_fails_and_its_peers_repair_on_either()
     sim.faults().set_lan_conditions(Lan::Second, delayed(millis(3)));
     let mut spec = on_both(None);
     spec.config.repair = Repair::Peers;
-    let mut fixture = Fixture::cast(sim, |_| spec.clone(), &[Consumer::PROMPT; 6]);
+    let mut fixture = Fixture::with_specs(sim, |_| spec.clone(), &[Consumer::PROMPT; 6]);
     let by_peers =
         |fixture: &Fixture| (0..6).map(|n| got(fixture, n).peer_repair_packets_sent).sum::<u64>();
     for lan in Lan::BOTH {
@@ -358,7 +367,7 @@ fn late_copies_that_overflow_a_socket_cost_no_repair() {
     let mut sim = Sim::new(1);
     sim.faults().forbid_overflow();
     sim.faults().set_lan_conditions(Lan::Second, delayed(millis(30)));
-    let mut fixture = Fixture::cast(sim, |_| on_both(None), &[Consumer::PROMPT]);
+    let mut fixture = Fixture::with_specs(sim, |_| on_both(None), &[Consumer::PROMPT]);
     fixture.publish_steadily(1000, micros(20));
     fixture.sim.run_until_caught_up();
     // All have come by the first LAN, and their copies arrive while the subscriber stands still.

@@ -7,7 +7,8 @@ use fanwire_sim::{
 };
 
 use crate::fixture::{
-    FULL, Fixture, MEGABIT, SHORT_QUEUE, carries, carries_message, data, is, multicast_data, tally,
+    FULL, Fixture, MEGABIT, SHORT_QUEUE, carries, carries_message, data, delivered_and_lost, is,
+    multicast_data,
 };
 
 fn by_peers() -> Config {
@@ -99,7 +100,11 @@ const SMALL_SOCKET: usize = 20_000;
 fn with_small_sockets(config: Config, small: u16, members: usize) -> Fixture {
     let small_socket = Config { socket_buffer: SMALL_SOCKET, ..config.clone() };
     let spec = |index| if (1..=small).contains(&index) { &small_socket } else { &config }.clone();
-    Fixture::cast(Sim::new(1), |index| spec(index).into(), &vec![Consumer::default(); members])
+    Fixture::with_specs(
+        Sim::new(1),
+        |index| spec(index).into(),
+        &vec![Consumer::default(); members],
+    )
 }
 
 fn statuses_from(fixture: &Fixture, subscriber: usize) -> usize {
@@ -250,7 +255,7 @@ fn a_slow_consumer_does_not_multiply_the_ack_requests_of_a_publisher_that_ignore
 fn members_with_a_smaller_mtu_go_straight_to_the_publisher() {
     let datagram = |index| if index == 0 { 8972 } else { 1472 };
     let spec = |index| Config { datagram: datagram(index), ..by_peers() }.into();
-    let mut fixture = Fixture::cast(Sim::new(1), spec, &[Consumer::default(); 5]);
+    let mut fixture = Fixture::with_specs(Sim::new(1), spec, &[Consumer::default(); 5]);
     fixture.set_loss(0, 0.05);
     stream(&mut fixture, 1000);
     let mut packets = fixture.sim.recorded().iter().filter_map(Datagram::packet);
@@ -348,7 +353,7 @@ fn the_leaders_of_many_regions_answer_together() {
         sim.publish(all, [100]);
         sim.run_for(millis(1));
     }
-    let to_publisher = Route::Unicast(sim.place(publisher).address());
+    let to_publisher = Route::Unicast(sim.spec(publisher).place().address());
     let sent = sim.recorded().iter().filter(|datagram| datagram.route == to_publisher);
     let regions: Vec<_> = (sent.filter_map(|datagram| datagram.packet()))
         .filter(|packet| !packet.is_discovery())
@@ -401,7 +406,7 @@ fn members_change_regions_in_mid_stream_and_lose_nothing() {
     }
     fixture.sim.run_until_caught_up();
     assert!((0..12).all(|subscriber| fixture.stream(subscriber).delivered == 1200));
-    assert!(added.iter().all(|&key| tally(&fixture.sim, key, other).1 == 0));
+    assert!(added.iter().all(|&key| delivered_and_lost(&fixture.sim, key, other).1 == 0));
     fixture.sim.finish();
 }
 
@@ -450,7 +455,7 @@ fn a_full_queue_of_peer_naks_that_need_no_answer_is_no_busy_loop() {
     let model = fixture.sim.recorded().iter().find(is_status).unwrap().clone();
     let (header, _) = Packet::decode(&model.bytes).unwrap();
     let (publisher, source) =
-        (fixture.sim.node(fixture.publisher).id(), fixture.sim.address(requester));
+        (fixture.sim.node(fixture.publisher).id(), fixture.sim.spec(requester).address());
     for stripe in 0..300 {
         // The NAKs name a lane that the server has left.
         let (lane, requester) = (LaneId(1000), header.source);

@@ -4,7 +4,7 @@ use fanwire_proto::wire::{ListedNode, Packet};
 use fanwire_proto::{Config, DiscoveryError, Notice, Route};
 use fanwire_sim::{NetworkConditions, NodeKey, Sim, millis, seconds};
 
-use crate::fixture::tally;
+use crate::fixture::delivered_and_lost;
 
 fn tell(sim: &mut Sim, node: NodeKey, of: &[NodeKey]) {
     let listed =
@@ -36,7 +36,7 @@ fn a_first_message_reaches_a_subscriber_that_has_not_yet_been_told_of_its_publis
         let topic = sim.topic(publisher, "t");
         sim.publish(topic, [10]);
         sim.run_until_caught_up();
-        assert_eq!(tally(&sim, key, topic), (1, 0), "{round_trip:?}");
+        assert_eq!(delivered_and_lost(&sim, key, topic), (1, 0), "{round_trip:?}");
     }
 }
 

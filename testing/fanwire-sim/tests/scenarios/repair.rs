@@ -6,7 +6,7 @@ use fanwire_proto::Config;
 use fanwire_proto::wire::Packet;
 use fanwire_sim::{Consumer, NetworkConditions, NodeSpec, Sim, micros, millis, seconds};
 
-use crate::fixture::{Fixture, carries_message, is, multicast_data, tally};
+use crate::fixture::{Fixture, carries_message, delivered_and_lost, is, multicast_data};
 
 #[test]
 fn a_heartbeat_reveals_a_lost_final_message() {
@@ -118,7 +118,7 @@ fn credit_keeps_a_burst_within_the_socket_of_a_subscriber_that_wakes_late() {
     sim.wait_for_subscribers(topic, 1);
     sim.publish(topic, vec![1400; 5000]);
     sim.run_until_caught_up();
-    assert_eq!(tally(&sim, subscription, topic), (5000, 0));
+    assert_eq!(delivered_and_lost(&sim, subscription, topic), (5000, 0));
     assert_eq!(sim.totals().get("sockets: overflowed"), 0);
 }
 
@@ -135,7 +135,7 @@ fn large_datagrams_sent_before_the_first_report_fit_the_socket() {
     sim.run_for(millis(1));
     sim.faults().stop_intercepting();
     sim.run_until_caught_up();
-    assert_eq!(tally(&sim, subscription, topic), (1, 0));
+    assert_eq!(delivered_and_lost(&sim, subscription, topic), (1, 0));
     assert_eq!(sim.totals().get("sockets: overflowed"), 0);
 }
 

@@ -85,7 +85,7 @@ fn replies_go_to_the_asker_alone_and_a_warm_request_takes_one_round_trip() {
         "{taken:?}"
     );
     let routes: Vec<_> = sim.recorded().iter().filter(carries_reply).map(|d| d.route).collect();
-    assert_eq!(routes, [Route::Unicast(sim.place(asker).address()); 3]);
+    assert_eq!(routes, [Route::Unicast(sim.spec(asker).place().address()); 3]);
     sim.finish();
 }
 
@@ -218,7 +218,7 @@ fn unsent_replies_and_logs_count_against_memory_until_they_are_gone() {
     let used = |sim: &Sim| sim.node(responder).budget().used();
     let before = used(&sim);
     let request = sim.app(asker).ask("t", 500_000, LONG);
-    assert!(sim.run_until(LONG, |sim| sim.results(request).deliveries == 1));
+    assert!(sim.run_until(LONG, |sim| sim.services().results(request).deliveries == 1));
     assert!(used(&sim) >= before + 500_000);
     sim.await_results(request);
     assert!(used(&sim) < before + 10_000);
@@ -246,9 +246,9 @@ fn a_large_snapshot_holds_up_no_reply() {
         let request = sim.app(node).ask("t", len, LONG);
         assert_ends_soon(&sim.await_results(request), 1);
     }
-    assert_eq!(sim.map_replica(importer).status(), Status::Importing);
+    assert_eq!(sim.services().map_replica(importer).status(), Status::Importing);
     sim.run_until_converged();
-    assert_eq!(sim.map(importer).len(), 600);
+    assert_eq!(sim.services().map(importer).len(), 600);
 }
 
 #[test]

@@ -3,7 +3,7 @@
 use fanwire_proto::{Config, EndReason, LeftBehindCause, Notice, Pace, Transport};
 use fanwire_sim::{Consumer, Sim, micros, millis, seconds};
 
-use crate::fixture::{FULL, Fixture, SHORT_QUEUE, placed, reported, tally, using};
+use crate::fixture::{FULL, Fixture, SHORT_QUEUE, delivered_and_lost, placed, reported, using};
 
 fn small(pace: Pace) -> Config {
     Config { pace, memory: 16 << 20, ..using(Transport::Shm) }
@@ -22,8 +22,8 @@ fn an_overrun_reader_is_told_exactly_what_it_lost_on_a_quiet_topic_too() {
     fixture.sim.publish(quiet, [10]);
     fixture.publish(40, 100_000);
     fixture.sim.run_until_caught_up();
-    assert_eq!(tally(&fixture.sim, key, quiet), (0, 1));
-    let (delivered, lost) = tally(&fixture.sim, key, fixture.topic);
+    assert_eq!(delivered_and_lost(&fixture.sim, key, quiet), (0, 1));
+    let (delivered, lost) = delivered_and_lost(&fixture.sim, key, fixture.topic);
     assert!(delivered > 10 && lost > 100 && delivered + lost == 140);
     fixture.sim.finish();
     let (sim, publisher) = (&fixture.sim, fixture.publisher);
@@ -51,7 +51,7 @@ fn a_reader_that_waits_for_another_lane_is_not_taken_for_stalled() {
         fixture.sim.run_for(millis(1));
     }
     assert_eq!(
-        (tally(&fixture.sim, key, steady), fixture.sent().subscribers_left_behind),
+        (delivered_and_lost(&fixture.sim, key, steady), fixture.sent().subscribers_left_behind),
         ((1000, 0), 0)
     );
 }
@@ -81,7 +81,10 @@ fn without_memory_on_either_side_the_first_message_comes_over_the_link() {
         let (key, topic) = (sim.subscribe(nodes[1], &["t"]), sim.topic(nodes[0], "t"));
         sim.publish(topic, [FULL; 100]);
         sim.run_until_caught_up();
-        assert_eq!((tally(&sim, key, topic), sim.counters(nodes[1]).delivered_shm), ((100, 0), 0));
+        assert_eq!(
+            (delivered_and_lost(&sim, key, topic), sim.counters(nodes[1]).delivered_shm),
+            ((100, 0), 0)
+        );
         assert_eq!(reported!(sim, nodes[1], Notice::NoSharedMemory { .. }), 1);
         sim.finish();
         assert_eq!(sim.counters(nodes[0]).subscribers_left_behind, 0);

@@ -7,7 +7,7 @@ use fanwire_sim::{
     Multicast, NetworkConditions, NodeKey, NodeSpec, Placement, Sim, millis, seconds,
 };
 
-use crate::fixture::tally;
+use crate::fixture::delivered_and_lost;
 
 fn place(host: u16) -> Placement {
     Placement { host, port: 7000, host_only: false }
@@ -49,7 +49,10 @@ fn a_first_message_reaches_a_subscriber_that_knows_only_the_seed() {
     let topic = sim.topic(publisher, "t");
     sim.publish(topic, [10]);
     sim.run_until_caught_up();
-    assert_eq!((tally(&sim, key, topic), sim.counters(node).delivered_unicast), ((1, 0), 1));
+    assert_eq!(
+        (delivered_and_lost(&sim, key, topic), sim.counters(node).delivered_unicast),
+        ((1, 0), 1)
+    );
     assert_eq!(sim.counters(publisher).repair_packets_sent, 0);
     sim.finish();
 }
@@ -72,7 +75,11 @@ fn a_first_message_waits_for_discovery_on_a_long_path() {
             sim.publish(topic, [10]);
             assert!(sim.run_until(millis(25) + round_trip * 8, |sim| sim.published(topic) == 1));
             sim.run_until_caught_up();
-            assert_eq!(tally(&sim, key, topic), (1, 0), "{transport:?}, {round_trip:?}");
+            assert_eq!(
+                delivered_and_lost(&sim, key, topic),
+                (1, 0),
+                "{transport:?}, {round_trip:?}"
+            );
         }
     }
 }
@@ -184,11 +191,11 @@ fn a_node_knows_that_its_seed_has_never_answered() {
     // Neither a neighbour nor a node of another domain at the seed's address leads to its nodes.
     sim.start(NodeSpec { multicast: Multicast::BothWays, ..with_seeds(2, &[]) });
     let config = Config { domain: 7, ..Config::default() };
-    let stranger = sim.start(NodeSpec { config, ..with_seeds(9, &[]) });
+    let foreigner = sim.start(NodeSpec { config, ..with_seeds(9, &[]) });
     sim.run_for(seconds(3));
     let silent = DiscoveryError::PeersSilent(vec![place(9).address()]);
     assert_eq!(sim.node(node).discovery().error(), Some(silent));
-    sim.faults().crash(stranger);
+    sim.faults().crash(foreigner);
     let seed = sim.start(with_seeds(9, &[]));
     assert!(sim.run_until(seconds(5), |sim| sim.node(node).discovery().error().is_none()));
     sim.faults().crash(seed);

@@ -3,7 +3,7 @@
 use fanwire_proto::{Config, EndReason, LeftBehindCause, Notice, Pace, Route};
 use fanwire_sim::{Consumer, millis, seconds};
 
-use crate::fixture::{Fixture, SHORT_QUEUE, tally};
+use crate::fixture::{Fixture, SHORT_QUEUE, delivered_and_lost};
 
 fn short_max_stall() -> Config {
     Config { max_stall: Some(millis(200)), ..Config::default() }
@@ -74,9 +74,9 @@ fn an_unpolled_subscription_blocks_another_only_for_max_stall() {
     fixture.sim.faults().stop_polling(fixture.subscriptions[0], seconds(3600));
     fixture.publish(100, 1400);
     fixture.sim.run_for(millis(150));
-    assert!(tally(&fixture.sim, polled, fixture.topic).0 < 100);
+    assert!(delivered_and_lost(&fixture.sim, polled, fixture.topic).0 < 100);
     fixture.sim.run_for(millis(100));
-    assert_eq!(tally(&fixture.sim, polled, fixture.topic), (100, 0));
+    assert_eq!(delivered_and_lost(&fixture.sim, polled, fixture.topic), (100, 0));
     assert_eq!(causes(&fixture), [LeftBehindCause::NotPolling]);
     fixture.sim.finish();
     assert_eq!(fixture.stream(0).losses, [5..=100]);
@@ -153,7 +153,7 @@ fn a_subscriber_that_missed_a_new_topic_in_its_absence_is_counted_when_it_return
     let topic = fixture.sim.topic(fixture.publisher, "new");
     fixture.sim.publish(topic, [10, 10]);
     fixture.sim.run_for(seconds(5));
-    assert_eq!(tally(&fixture.sim, subscription, topic), (0, 2));
+    assert_eq!(delivered_and_lost(&fixture.sim, subscription, topic), (0, 2));
     assert_eq!(causes(&fixture), [LeftBehindCause::Silent]);
 }
 

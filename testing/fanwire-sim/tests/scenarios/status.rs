@@ -42,10 +42,10 @@ fn a_map_is_stale_until_its_seed_answers_and_then_has_the_entries_of_the_others(
     });
     sim.app(new[0]).write_map(set([2]));
     sim.run_for(seconds(20));
-    assert_eq!((statuses(&sim, new), sim.map(new[2]).len()), ([Stale; 3], 1));
+    assert_eq!((statuses(&sim, new), sim.services().map(new[2]).len()), ([Stale; 3], 1));
     sim.faults().heal();
     assert!(sim.run_until(seconds(2), |sim| statuses(sim, new).contains(&Current)));
-    assert!(new.iter().any(|&node| sim.map(node).len() == 2));
+    assert!(new.iter().any(|&node| sim.services().map(node).len() == 2));
     assert!(sim.run_until(seconds(2), |sim| statuses(sim, new) == [Current; 3]));
 }
 
@@ -106,13 +106,16 @@ fn a_live_member_behind_a_translator_is_not_taken_for_crashed() {
     let outside = member(&mut sim, at(SEED.host, SEED.port));
     let inside = member(&mut sim, NodeSpec { nat_port: Some(50_000), ..told_of_seed(1, 1) });
     sim.run_for(seconds(2));
-    assert_eq!(sim.map_replica(outside).members(), 2);
+    assert_eq!(sim.services().map_replica(outside).members(), 2);
     sim.faults().partition(outside, inside, seconds(30));
     sim.app(inside).write_map(set([1]));
     sim.run_for(seconds(29));
     assert_eq!(statuses(&sim, [outside, inside]), [Stale; 2]);
     sim.run_for(seconds(10));
-    assert_eq!((statuses(&sim, [outside, inside]), sim.map(outside).len()), ([Current; 2], 1));
+    assert_eq!(
+        (statuses(&sim, [outside, inside]), sim.services().map(outside).len()),
+        ([Current; 2], 1)
+    );
 }
 
 #[test]
@@ -183,7 +186,7 @@ fn lost_messages_that_held_no_write_make_nobody_stale() {
 #[test]
 fn survivors_that_have_all_lost_the_last_writes_of_a_member_are_stale() {
     let (sim, stayers) = leave_unheard::<3>(5);
-    assert_eq!((statuses(&sim, stayers), sim.map(stayers[0]).len()), ([Stale; 3], 2));
+    assert_eq!((statuses(&sim, stayers), sim.services().map(stayers[0]).len()), ([Stale; 3], 2));
 }
 
 #[test]
@@ -217,7 +220,10 @@ fn a_member_that_was_paused_does_not_take_lost_reports_for_lost_writes() {
     sim.app(reporter).unbind();
     sim.run_for(seconds(8));
     assert!(sim.counters(paused).messages_lost >= 2);
-    assert_eq!((statuses(&sim, [writer, paused]), sim.map(paused).len()), ([Current; 2], 1));
+    assert_eq!(
+        (statuses(&sim, [writer, paused]), sim.services().map(paused).len()),
+        ([Current; 2], 1)
+    );
     sim.finish();
 }
 

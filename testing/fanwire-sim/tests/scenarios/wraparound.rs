@@ -16,8 +16,8 @@ fn just_under(edge: u64, by: u64) -> InitialSequence {
 
 fn fixture(initial_sequence: InitialSequence, config: &Config, subscribers: usize) -> Fixture {
     let mut sim = Sim::new(1);
-    sim.set_initial_sequence(initial_sequence);
-    Fixture::cast(sim, |index| placed(config, index), &vec![Consumer::PROMPT; subscribers])
+    sim.initial_sequence = initial_sequence;
+    Fixture::with_specs(sim, |index| placed(config, index), &vec![Consumer::PROMPT; subscribers])
 }
 
 fn on_every_transport() -> [Config; 4] {
@@ -74,7 +74,7 @@ fn random_scenarios_keep_the_promise_as_counters_pass_16_31_and_32_bits() {
     for seed in 0..60 {
         let mut scenario = RandomScenario::new(seed);
         let initial_sequence = just_under(EDGES[seed as usize % 3], 1 + seed % 4);
-        scenario.sim.set_initial_sequence(InitialSequence { messages: 0, ..initial_sequence });
+        scenario.sim.initial_sequence = InitialSequence { messages: 0, ..initial_sequence };
         assert_eq!(scenario.run().err(), None, "with {initial_sequence:?}");
     }
 }

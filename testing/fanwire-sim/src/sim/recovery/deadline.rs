@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use super::longest_timeout;
 use crate::base::keys::NodeKey;
 use crate::network::conditions::time_to_send;
 use crate::network::datagram::Lan;
@@ -18,7 +19,7 @@ pub(super) fn require(sim: &mut Sim, goal: &str, obstacle: impl Fn(&Sim) -> Opti
     let closing = sim.running().filter(|&node| !sim.checkers.oracle.is_open(node));
     let linger = closing.map(|node| sim.config(node).linger).max().unwrap_or_default();
     let backlog = sim.running().map(|node| time_for_backlog(sim, node)).sum::<Duration>();
-    let bound = seconds(2) + sim.longest_timeout() * 2 + linger + backlog;
+    let bound = seconds(2) + longest_timeout(sim) * 2 + linger + backlog;
     if !sim.run_until(bound, |sim| obstacle(sim).is_none()) {
         panic!("not {goal} within {bound:?}: {}", obstacle(sim).unwrap_or_default());
     }

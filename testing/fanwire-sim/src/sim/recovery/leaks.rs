@@ -15,7 +15,8 @@ pub(super) fn check(sim: &Sim, node: NodeKey) {
         "{node:?} is still in {groups} groups and {readers} rings, and needs at most {most}"
     );
 
-    let neighbours = sim.running().filter(|&other| sim.place(other).host == sim.place(node).host);
+    let neighbours =
+        sim.running().filter(|&other| sim.spec(other).place().host == sim.spec(node).place().host);
     let is_own = |topic: &TopicKey| sim.checkers.oracle.topics[topic.0].node == node;
     let (writers, most) =
         (rings.writers, most_lanes(sim, neighbours.flat_map(wanted_by).filter(is_own)));

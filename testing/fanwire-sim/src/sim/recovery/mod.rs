@@ -49,11 +49,10 @@ impl Sim {
         close_all(self);
         self.checkers.on_end_of_run();
     }
+}
 
-    pub(super) fn longest_timeout(&self) -> Duration {
-        let timeouts = self.running().map(|node| self.config(node).node_timeout);
-        timeouts.max().unwrap_or_default()
-    }
+fn longest_timeout(sim: &Sim) -> Duration {
+    sim.running().map(|node| sim.config(node).node_timeout).max().unwrap_or_default()
 }
 
 fn callable_nodes(sim: &Sim) -> Vec<NodeKey> {
@@ -77,7 +76,7 @@ fn recover(sim: &mut Sim) {
     if sim.running().any(insists) || !sim.network.has_uniform_multicast() {
         sim.network.enable_multicast();
     }
-    sim.run_for(sim.longest_timeout() * 2);
+    sim.run_for(longest_timeout(sim) * 2);
     sim.run_until_caught_up();
 }
 

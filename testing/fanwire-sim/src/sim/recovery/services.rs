@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use fanwire_services::{RequestOutcome, Status};
 
+use super::longest_timeout;
 use super::staleness::{can_talk, stale_excuse, users};
 use crate::base::keys::NodeKey;
 use crate::services::{ObjectKind, RequestResults};
@@ -42,7 +43,7 @@ pub(super) fn require(sim: &mut Sim) {
     }
     // A member that crashed is lost after one time-out and forgotten after two more, which have
     // passed since the faults stopped. Forgetting it sends a report.
-    sim.run_for(sim.longest_timeout());
+    sim.run_for(longest_timeout(sim));
     let is_idle = |sim: &Sim, node| roles(sim, node).is_some_and(|roles| roles.requests.is_idle());
     let are_idle =
         sim.run_until(CONVERGENCE_TIME, |sim| users.iter().all(|&node| is_idle(sim, node)));

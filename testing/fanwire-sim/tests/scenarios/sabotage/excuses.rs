@@ -89,7 +89,11 @@ fn a_fault_excuses_nothing_before_it_has_lasted() {
 fn leaving_a_subscriber_behind_before_max_stall_is_caught() {
     let config = Config { max_stall: Some(millis(200)), ..Config::default() };
     let mut fixture = Fixture::new(config, &[Consumer::PROMPT]);
-    fixture.sim.sabotage(fixture.publisher).expect_config(|it| it.max_stall = Some(seconds(3)));
+    fixture
+        .sim
+        .faults()
+        .sabotage(fixture.publisher)
+        .expect_config(|it| it.max_stall = Some(seconds(3)));
     fixture.sim.faults().partition(fixture.publisher, fixture.nodes[0], seconds(1));
     fixture.publish(1, 10);
     fixture.sim.run_until_caught_up();

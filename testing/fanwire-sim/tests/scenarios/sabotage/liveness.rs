@@ -26,7 +26,7 @@ fn keep_a_lane_too_many(transport: Transport) {
     let other = fixture.sim.start(placed(&using(transport), 2));
     fixture.sim.topic(fixture.publisher, "u");
     fixture.sim.subscribe(other, &["*"]);
-    fixture.sim.sabotage(fixture.publisher).expect_config(|it| it.max_lanes = 1);
+    fixture.sim.faults().sabotage(fixture.publisher).expect_config(|it| it.max_lanes = 1);
     fixture.sim.finish();
 }
 
@@ -101,7 +101,7 @@ fn a_network_that_never_goes_quiet_is_caught() {
 #[should_panic(expected = "beacons in 2s")]
 fn beacons_that_come_too_often_are_caught() {
     let mut fixture = Fixture::with_subscribers(1);
-    fixture.sim.sabotage(fixture.publisher).tamper_with_sends(|sent| {
+    fixture.sim.faults().sabotage(fixture.publisher).tamper_with_sends(|sent| {
         let beacons = sent.iter().filter(|it| matches!(it.packet(), Some(Packet::Beacon(_))));
         let beacons: Vec<_> = beacons.cloned().collect();
         (0..20).for_each(|_| sent.extend(beacons.clone()));
@@ -133,7 +133,7 @@ fn a_ring_that_is_not_needed_is_caught() {
 #[should_panic(expected = "a busy loop")]
 fn a_node_that_spins_is_caught() {
     let mut fixture = Fixture::with_subscribers(1);
-    fixture.sim.sabotage(fixture.publisher).act_out(Defect::Spins);
+    fixture.sim.faults().sabotage(fixture.publisher).act_out(Defect::Spins);
     fixture.sim.run_for(seconds(2));
 }
 
@@ -142,7 +142,7 @@ fn a_node_that_spins_is_caught() {
 fn a_node_that_sleeps_while_its_feed_could_send_is_caught() {
     let config = Config { data_limit: Some(10 * MEGABIT), ..Config::default() };
     let mut fixture = Fixture::new(config, &[Consumer::PROMPT]);
-    fixture.sim.sabotage(fixture.publisher).act_out(Defect::Oversleeps);
+    fixture.sim.faults().sabotage(fixture.publisher).act_out(Defect::Oversleeps);
     fixture.sim.feed(fixture.topic, 100, FULL);
     fixture.sim.run_for(millis(100));
 }
@@ -151,6 +151,6 @@ fn a_node_that_sleeps_while_its_feed_could_send_is_caught() {
 #[should_panic(expected = "to wake it")]
 fn a_reader_that_sleeps_without_its_doorbell_is_caught() {
     let mut fixture = Fixture::over(using(Transport::Shm), &[Consumer::PROMPT]);
-    fixture.sim.sabotage(fixture.nodes[0]).act_out(Defect::SkipsDoorbell);
+    fixture.sim.faults().sabotage(fixture.nodes[0]).act_out(Defect::SkipsDoorbell);
     fixture.publish_steadily(1, millis(1));
 }

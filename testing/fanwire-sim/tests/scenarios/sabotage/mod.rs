@@ -24,9 +24,11 @@ fn with_one_drop(config: Config, consumer: Consumer) -> Fixture {
 
 /// The first subscriber's application gets what `replace` returns in place of each delivery.
 fn replace_deliveries(fixture: &mut Fixture, replace: fn(Delivery<'_>) -> Vec<Delivery<'_>>) {
-    fixture.sim.sabotage(fixture.nodes[0]).tamper_with_deliveries(move |delivery, deliver| {
-        replace(delivery).into_iter().for_each(deliver);
-    });
+    fixture.sim.faults().sabotage(fixture.nodes[0]).tamper_with_deliveries(
+        move |delivery, deliver| {
+            replace(delivery).into_iter().for_each(deliver);
+        },
+    );
 }
 
 #[test]

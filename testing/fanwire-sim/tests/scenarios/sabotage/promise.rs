@@ -190,7 +190,9 @@ fn a_start_without_the_history_is_caught() {
 #[test]
 #[should_panic(expected = "retains too many of t")]
 fn retaining_more_than_the_setting_allows_is_caught() {
-    join_late(|fixture| fixture.sim.sabotage(fixture.publisher).expect_config(|it| it.retain = 4));
+    join_late(|fixture| {
+        fixture.sim.faults().sabotage(fixture.publisher).expect_config(|it| it.retain = 4)
+    });
 }
 
 #[test]
@@ -227,7 +229,7 @@ fn a_loss_that_is_hidden_from_the_publisher_is_caught() {
 fn a_linger_that_ends_early_is_caught() {
     let config = Config { linger: seconds(1), ..Config::default() };
     let mut fixture = Fixture::new(config, &[Consumer::PROMPT]);
-    fixture.sim.sabotage(fixture.publisher).expect_config(|it| it.linger = seconds(2));
+    fixture.sim.faults().sabotage(fixture.publisher).expect_config(|it| it.linger = seconds(2));
     fixture.sim.faults().pause(fixture.nodes[0], seconds(3));
     fixture.sim.close(fixture.publisher);
     fixture.sim.run_until_stopped(fixture.publisher);

@@ -16,7 +16,7 @@ fn keyed() -> Fixture {
 
 /// The publisher follows each data packet with what `copy` makes of it.
 fn send_again(fixture: &mut Fixture, copy: fn(&Datagram) -> Vec<u8>) {
-    fixture.sim.sabotage(fixture.publisher).tamper_with_sends(move |sent| {
+    fixture.sim.faults().sabotage(fixture.publisher).tamper_with_sends(move |sent| {
         let originals = sent.iter().filter(|datagram| data(datagram).is_some());
         let copies = originals.map(|it| Datagram { bytes: copy(it).into(), ..it.clone() });
         sent.extend(copies.collect::<Vec<_>>());
@@ -28,7 +28,11 @@ fn send_again(fixture: &mut Fixture, copy: fn(&Datagram) -> Vec<u8>) {
 fn exceed_data_limit(transport: Transport, megabits: u64) {
     let config = Config { data_limit: Some(megabits * MEGABIT), ..using(transport) };
     let mut fixture = Fixture::over(config, &[Consumer::PROMPT]);
-    fixture.sim.sabotage(fixture.publisher).expect_config(|it| it.data_limit = Some(100 * MEGABIT));
+    fixture
+        .sim
+        .faults()
+        .sabotage(fixture.publisher)
+        .expect_config(|it| it.data_limit = Some(100 * MEGABIT));
     fixture.publish(5000, FULL);
     fixture.sim.finish();
 }
@@ -37,7 +41,7 @@ fn exceed_data_limit(transport: Transport, megabits: u64) {
 fn exceed_repair_limit(repair: Repair, repairers: fn(&Fixture) -> Vec<NodeKey>) {
     let mut fixture = Fixture::new(Config { repair, ..Config::default() }, &[Consumer::PROMPT; 3]);
     for node in repairers(&fixture) {
-        fixture.sim.sabotage(node).expect_config(|it| it.repair_limit = MEGABIT);
+        fixture.sim.faults().sabotage(node).expect_config(|it| it.repair_limit = MEGABIT);
     }
     fixture.set_loss(0, 0.3);
     fixture.publish(1000, FULL);
@@ -46,7 +50,7 @@ fn exceed_repair_limit(repair: Repair, repairers: fn(&Fixture) -> Vec<NodeKey>) 
 
 fn attack_with(defect: Defect) {
     let mut fixture = keyed();
-    fixture.sim.sabotage(fixture.nodes[0]).act_out(defect);
+    fixture.sim.faults().sabotage(fixture.nodes[0]).act_out(defect);
     fixture.sim.faults().start_attacker(1.0);
     fixture.publish_steadily(100, millis(1));
 }
@@ -55,7 +59,7 @@ fn attack_with(defect: Defect) {
 #[should_panic(expected = "and may send 1000")]
 fn a_datagram_over_the_size_is_caught() {
     let mut fixture = Fixture::with_subscribers(1);
-    fixture.sim.sabotage(fixture.publisher).expect_config(|it| it.datagram = 1000);
+    fixture.sim.faults().sabotage(fixture.publisher).expect_config(|it| it.datagram = 1000);
     fixture.publish_steadily(1, millis(1));
 }
 
@@ -70,7 +74,7 @@ fn a_malformed_packet_is_caught() {
 fn a_subscription_that_passes_for_passive_is_caught() {
     let mut fixture = Fixture::with_subscribers(0);
     let node = fixture.sim.start(Config::default());
-    fixture.sim.sabotage(node).tamper_with_sends(|sent| {
+    fixture.sim.faults().sabotage(node).tamper_with_sends(|sent| {
         for datagram in
             sent.iter_mut().filter(|it| matches!(it.packet(), Some(Packet::Subscribe(_))))
         {
@@ -130,7 +134,11 @@ fn repairs_for_peers_over_their_limit_are_caught() {
 fn history_over_its_limit_is_caught() {
     let config = Config { retain: 1000, history_limit: 11 * MEGABIT, ..Config::default() };
     let mut fixture = Fixture::new(config, &[]);
-    fixture.sim.sabotage(fixture.publisher).expect_config(|it| it.history_limit = 10 * MEGABIT);
+    fixture
+        .sim
+        .faults()
+        .sabotage(fixture.publisher)
+        .expect_config(|it| it.history_limit = 10 * MEGABIT);
     fixture.publish(1000, FULL);
     let node = fixture.sim.start(Config::default());
     fixture.sim.subscribe_as(node, &["t"], Consumer { history: 1000, ..Consumer::PROMPT });
@@ -153,7 +161,7 @@ fn repairs_that_nothing_called_for_are_caught() {
 #[should_panic(expected = "too many copies")]
 fn a_control_lane_that_repeats_itself_is_caught() {
     let mut fixture = Fixture::with_subscribers(1);
-    fixture.sim.sabotage(fixture.publisher).tamper_with_sends(|sent| {
+    fixture.sim.faults().sabotage(fixture.publisher).tamper_with_sends(|sent| {
         let unicast = sent.iter().find(|it| data(it).is_some() && multicast_data(it).is_none());
         sent.extend(vec![unicast.cloned(); 300].into_iter().flatten());
     });
@@ -165,7 +173,7 @@ fn a_control_lane_that_repeats_itself_is_caught() {
 #[should_panic(expected = "too much control traffic")]
 fn a_storm_of_control_packets_is_caught() {
     let mut fixture = Fixture::with_subscribers(1);
-    fixture.sim.sabotage(fixture.nodes[0]).tamper_with_sends(|sent| {
+    fixture.sim.faults().sabotage(fixture.nodes[0]).tamper_with_sends(|sent| {
         *sent = sent.iter().flat_map(|datagram| vec![datagram.clone(); 1000]).collect();
     });
     fixture.publish_steadily(1, millis(20));
@@ -177,7 +185,7 @@ fn credit_for_more_than_a_socket_holds_is_caught() {
     let mut sim = Sim::new(1);
     sim.faults().forbid_overflow();
     let mut fixture = Fixture::on(sim, Config::default(), &[Consumer::PROMPT]);
-    fixture.sim.sabotage(fixture.nodes[0]).shrink_sockets(10_000);
+    fixture.sim.faults().sabotage(fixture.nodes[0]).shrink_sockets(10_000);
     fixture.publish(1000, FULL);
     fixture.sim.run_until_caught_up();
 }
