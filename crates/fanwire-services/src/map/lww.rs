@@ -439,7 +439,7 @@ mod tests {
             let mut winners = BTreeMap::new();
             let mut lost: [BTreeSet<Vec<u8>>; 3] = Default::default();
             let values = |it: &Member| -> BTreeSet<_> { it.map.iter().map(|(_, v)| v.to_vec()).collect() };
-            let all_pairs = (0..18).map(|turn| (turn / 3 % 3, 4, turn as u8 % 3));
+            let all_pairs = (0..18).map(|pair| (pair / 3 % 3, 4, pair as u8 % 3));
             for (number, (index, action, arg)) in steps.into_iter().chain(all_pairs).enumerate() {
                 let before = values(&members[index]);
                 match action {

@@ -8,6 +8,7 @@ use fanwire_services::{CrashProbe, LocalReplica};
 
 use super::Sim;
 use crate::base::keys::NodeKey;
+use crate::network::node_spec::Placement;
 use crate::seconds;
 use crate::services::{
     AppContext, AppendLogMember, Entries, LONG_RETENTION, MapMember, Membership, ObjectKind,
@@ -243,9 +244,12 @@ impl ServiceApp<'_> {
 /// Whether the node has no seeds, is a seed itself, or has had a packet from one.
 pub(super) fn can_search(sim: &Sim, node: NodeKey) -> bool {
     let (seeds, has_heard) = (&sim.spec(node).seeds, &sim.checkers.service_oracle.has_heard);
-    let mut seed_nodes = (0..sim.processes.len())
-        .map(NodeKey)
-        .filter(|&it| seeds.contains(&sim.spec(it).place().address()));
+    // A seed is known by its host, since its address may have changed.
+    let is_seed = |node: &NodeKey| {
+        let Placement { host, port, .. } = sim.spec(*node).place();
+        seeds.iter().any(|seed| (Placement::host_of(seed.ip()), seed.port()) == (Some(host), port))
+    };
+    let mut seed_nodes = (0..sim.processes.len()).map(NodeKey).filter(is_seed);
     seeds.is_empty() || seed_nodes.any(|seed| seed == node || has_heard.contains(&(node, seed)))
 }
 

@@ -34,7 +34,6 @@ mod requests;
 mod rings;
 mod sabotage;
 mod seeding;
-mod service_sabotage;
 mod stalls;
 mod status;
 mod transports;

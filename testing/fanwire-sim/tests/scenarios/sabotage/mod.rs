@@ -4,6 +4,7 @@
 mod excuses;
 mod liveness;
 mod promise;
+mod services;
 mod wire;
 
 use fanwire_proto::wire::Frame;
