@@ -1,5 +1,5 @@
-//! Sends any stream of messages, and proves that what arrived is the same. This is the workload of
-//! `fanwire demo`. It runs real nodes through [`crate::endpoint`].
+//! Sends any stream of messages between real nodes, and proves that what arrived is the same. This
+//! is the workload of `fanwire demo`.
 
 mod feed;
 

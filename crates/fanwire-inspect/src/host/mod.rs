@@ -1,6 +1,6 @@
-//! The checks of the running host. This module gathers evidence from the kernel for
-//! [`crate::rules`], and itself checks what only a live host can show: beacons, keys, the interface
-//! and the process's rights.
+//! The checks of the running host. This module gathers evidence from the kernel for the module
+//! `rules`, and itself checks what only a live host can show: beacons, keys, the interface and the
+//! process's rights.
 
 mod beacons;
 mod interface;

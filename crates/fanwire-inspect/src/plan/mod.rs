@@ -1,5 +1,5 @@
 //! Arithmetic for a deployment: buffers, latency budgets and multicast addresses. It does no I/O,
-//! and uses only [`crate::check`].
+//! and uses only the module `check`.
 
 pub mod buffer;
 pub mod groups;

@@ -3,7 +3,7 @@
 //! A paste may mix any of them with prompts and logs. So every line is offered to each reader, and
 //! a line that no reader knows is passed over. A reader finds its items anywhere in a line, so
 //! margins, quotation marks and annotations make no difference. The readers only fill in the
-//! evidence; [`crate::rules`] makes the checks.
+//! evidence; the module `rules` makes the checks.
 
 mod ethtool;
 mod netstat;
