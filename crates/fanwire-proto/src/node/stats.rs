@@ -43,7 +43,7 @@ impl NodeStats<'_> {
     }
 }
 
-/// From [`Node::telemetry_writer`](crate::Node::reporter).
+/// From [`Node::telemetry_writer`](crate::Node::telemetry_writer).
 #[derive(Debug)]
 pub struct TelemetryWriter<'a>(pub(super) &'a mut Endpoint);
 

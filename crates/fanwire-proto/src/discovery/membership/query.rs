@@ -14,7 +14,7 @@ use crate::wire::{Answer, Inquiry, List, MAX_INQUIRED, Packet, Roles, TopicName}
 const FIRST_RETRY: Duration = Duration::from_millis(4);
 const RETRY_CEILING: Duration = Duration::from_millis(500);
 
-/// The bytes of names in one inquiry, which then fits the smallest datagram, sealed or not.
+/// The bytes of names in one inquiry, which then fits the smallest datagram, encrypted or not.
 const MAX_NAME_BYTES: usize = 448;
 
 #[derive(Debug)]
