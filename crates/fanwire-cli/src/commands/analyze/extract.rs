@@ -76,7 +76,7 @@ fn choice_failure(
     let list = |names: Vec<String>| some_of(names.iter().take(NAMED_STREAMS), names.len() as u64);
     match error {
         ChoiceError::NoStreams if report.fanwire_encrypted > 0 => Failure::error(format_args!(
-            "the Fanwire packets in {source} are sealed; give their key with --key-file"
+            "the Fanwire packets in {source} are encrypted; give their key with --key-file"
         )),
         ChoiceError::NoStreams if !report.unopened.is_empty() => Failure::error(format_args!(
             "{source} holds no MoldUDP64 or Fanwire messages, unless they are in what is not \

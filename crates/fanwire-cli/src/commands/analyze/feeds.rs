@@ -52,7 +52,7 @@ pub fn session(page: &mut Page, mold: &MoldSession) {
 }
 
 pub fn lane(page: &mut Page, lane: &LaneReport) {
-    let kind = if lane.is_control { "private lane" } else { "lane" };
+    let kind = if lane.is_control { "control lane" } else { "lane" };
     let name = lane.name.as_ref().map_or(String::new(), |name| format!(" ({name})"));
     let when = period(lane.activity.start_ns, lane.activity.duration_ns);
     page.heading(format_args!("Fanwire {kind} {} of {}{name}, {when}", lane.lane, lane.publisher));
@@ -63,7 +63,7 @@ pub fn lane(page: &mut Page, lane: &LaneReport) {
     let uncounted = match (lane.cut_short, lane.encrypted) {
         (0, 0) => String::new(),
         (cut, 0) => format!(", apart from those in {} that a snap length cut", grouped(cut)),
-        (_, encrypted) => format!(", apart from those in {} that are sealed", grouped(encrypted)),
+        (_, encrypted) => format!(", apart from those in {} that are encrypted", grouped(encrypted)),
     };
     let packets = quantity(lane.data_packets, "packet");
     page.wrapped("messages", format_args!("{} in {packets}{uncounted}", grouped(lane.messages)));
