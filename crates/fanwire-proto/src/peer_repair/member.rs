@@ -72,8 +72,8 @@ pub(crate) struct RegionMember {
     cache: PacketCache,
     /// The lane's packets are larger than this node may send, and so probably than its peers may.
     is_oversized: bool,
-    /// The size of the lane's largest packets, in bytes.
-    datagram: usize,
+    /// The bytes of frames in the latest packet. A narrow path keeps this below the lane's size.
+    last_packet_len: usize,
     /// Every member has every packet below this number.
     stable: u64,
     pub(super) last_arrival: Time,
@@ -99,7 +99,7 @@ impl RegionMember {
             view,
             cache: PacketCache::default(),
             is_oversized: false,
-            datagram: STANDARD_PACKET,
+            last_packet_len: 0,
             stable: 0,
             last_arrival: Time::ZERO,
             owes_answer: false,
@@ -125,7 +125,7 @@ impl RegionMember {
         pool: &mut Pool,
     ) -> bool {
         self.is_oversized = lane_datagram > own_datagram;
-        self.datagram = lane_datagram;
+        self.last_packet_len = data.frames.0.len();
         self.last_arrival = now;
         let members = &self.view.members;
         !self.is_oversized
@@ -167,7 +167,8 @@ impl RegionMember {
     /// path carries, unless this node renews its credit by status, once a round trip.
     pub(super) fn is_too_small_for_tokens(&self, window: u64) -> bool {
         let layout = &self.view.members.layout;
-        let standard_packets = window * self.datagram.div_ceil(STANDARD_PACKET) as u64;
+        let standard_packets =
+            window * self.last_packet_len.div_ceil(STANDARD_PACKET).max(1) as u64;
         self.view.binding
             && layout.member_count() <= MAX_MEMBERS_FOR_STATUSES
             && standard_packets < MIN_PACKETS_PER_HOP * u64::from(layout.hops_to_top())

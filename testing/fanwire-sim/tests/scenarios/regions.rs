@@ -3,7 +3,8 @@
 use fanwire_proto::wire::{Frame, Packet, PeerNak, Regional};
 use fanwire_proto::{Config, Counters, EndReason, LaneId, Pace, Repair, Route};
 use fanwire_sim::{
-    Consumer, Datagram, Hop, NetworkConditions, NodeKey, SendReason, Sim, micros, millis, seconds,
+    Consumer, Datagram, Hop, MtuScope, NetworkConditions, NodeKey, SendReason, Sim, micros, millis,
+    seconds,
 };
 
 use crate::fixture::{
@@ -112,22 +113,33 @@ fn statuses_from(fixture: &Fixture, subscriber: usize) -> usize {
     sent.filter(|sent| matches!(sent.packet(), Some(Packet::Status(_)))).count()
 }
 
+/// Streams full packets over a long path, and returns how many move in each round trip.
+fn packets_per_round_trip(fixture: &mut Fixture, loss: f64) -> f64 {
+    let conditions = NetworkConditions { delay: millis(2), ..NetworkConditions::with_loss(loss) };
+    fixture.sim.faults().set_conditions(conditions);
+    let began = fixture.sim.now();
+    stream(fixture, 600);
+    600.0 / (fixture.sim.now() - began).div_duration_f64(conditions.delay * 2)
+}
+
 #[test]
 fn small_windows_are_renewed_each_round_trip_and_not_each_token_round() {
     for (small, loss) in [(1, 0.0), (24, 0.0), (24, 0.05)] {
-        let mut fixture = with_small_sockets(by_peers(), small, 24);
-        let delay = millis(2);
-        fixture
-            .sim
-            .faults()
-            .set_conditions(NetworkConditions { delay, ..NetworkConditions::with_loss(loss) });
-        let began = fixture.sim.now();
-        stream(&mut fixture, 600);
-        let round_trips = (fixture.sim.now() - began).div_duration_f64(delay * 2);
-        let moved = 600.0 / round_trips;
+        let moved = packets_per_round_trip(&mut with_small_sockets(by_peers(), small, 24), loss);
         println!("{small} small windows, loss {loss}: {moved:.1} packets a round trip");
-        assert!(moved > 3.0, "{small} small windows, loss {loss}: {moved} packets a round trip");
+        assert!(moved > 3.0);
     }
+}
+
+#[test]
+fn a_window_of_two_huge_packets_is_small_once_a_narrow_path_has_shrunk_them() {
+    let config = Config { datagram: 65_507, socket_buffer: 425_984, ..by_peers() };
+    let mut fixture = Fixture::new(config, &[Consumer::default(); 12]);
+    fixture.sim.faults().set_mtu(MtuScope::From(fixture.publisher), Some(1472));
+    stream(&mut fixture, 100);
+    let moved = packets_per_round_trip(&mut fixture, 0.0);
+    println!("{moved:.1} packets a round trip");
+    assert!(moved > 1.5);
 }
 
 #[test]
