@@ -4,7 +4,9 @@
 use std::hint::black_box;
 use std::time::Duration;
 
-use fanwire::{Event, Node, Publisher, Reactor, Repair, Settings, Subscriber, Transport};
+use fanwire::{
+    Claim, Error, Event, Node, Publisher, Reactor, Repair, Settings, Subscriber, Transport,
+};
 use fanwire_sys::CountingAllocator;
 
 #[global_allocator]
@@ -60,10 +62,25 @@ impl Pair {
     fn poll(&mut self) -> usize {
         let mut messages = 0;
         self.nodes[0].drive().unwrap();
-        let count = |event: Event<'_>| messages += usize::from(matches!(event, Event::Message(_)));
+        let count = |event: Event<'_>| match event {
+            Event::Message(_) => messages += 1,
+            Event::Start(_) => {}
+            other => panic!("{other:?}"),
+        };
         self.subscriber.poll(256, count).unwrap();
         std::thread::yield_now();
         messages
+    }
+
+    /// Returns false if the publisher is held back. `index` chooses the way of publishing.
+    fn try_publish(&mut self, index: usize, message: &[u8]) -> bool {
+        let result = match index % 3 {
+            0 => self.publisher.try_publish_more(message),
+            1 => self.publisher.try_claim(message.len()).map(Claim::commit_more),
+            _ => self.publisher.try_publish(message),
+        };
+        assert!(matches!(result, Ok(()) | Err(Error::WouldBlock)), "{result:?}");
+        result.is_ok()
     }
 
     /// About 7,000 messages, by each way of publishing.
@@ -71,15 +88,14 @@ impl Pair {
         for burst in 0..60 {
             let size = SIZES[burst % SIZES.len()];
             let count = (400_000 / (size + 1)).min(200);
+            let mut received = 0;
             for index in 0..count {
-                match index % 3 {
-                    0 => self.publisher.publish_more(&data[..size]).unwrap(),
-                    1 => self.publisher.claim(size).unwrap().commit_more(),
-                    _ => self.publisher.publish(&data[..size]).unwrap(),
+                // A caller-driven subscriber gives no credit while this thread waits in a publish.
+                while !self.try_publish(index, &data[..size]) {
+                    received += self.poll();
                 }
             }
             self.publisher.flush().unwrap();
-            let mut received = 0;
             while received < count {
                 received += self.poll();
             }
