@@ -15,6 +15,7 @@ mod names;
 mod paths;
 #[cfg(test)]
 mod tests;
+#[doc(hidden)]
 pub mod units;
 mod validation;
 

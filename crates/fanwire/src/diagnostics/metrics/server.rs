@@ -18,7 +18,11 @@ pub struct MetricsPort {
 }
 
 impl MetricsPort {
-    /// An error's text has the remedy.
+    /// Takes the port.
+    ///
+    /// # Errors
+    ///
+    /// If the address cannot be bound. The error's text has the remedy.
     pub fn bind(address: SocketAddr) -> io::Result<Self> {
         let bound = TcpListener::bind(address).and_then(|listener| {
             listener.set_nonblocking(true)?;
@@ -35,6 +39,10 @@ impl MetricsPort {
     }
 
     /// `scrape` gives the page, or `None` if it cannot be had just now.
+    ///
+    /// # Errors
+    ///
+    /// If the server's thread cannot be started.
     pub fn serve(
         self,
         scrape: impl Fn() -> Option<String> + Send + 'static,
