@@ -5,9 +5,11 @@ use std::time::Duration;
 use fanwire_proto::wire::{Frame, Packet};
 use fanwire_proto::{Config, Pace, Route, Transport};
 use fanwire_services::{RequestOutcome, Status};
-use fanwire_sim::{Datagram, NetworkConditions, NodeKey, RequestResults, Sim, millis, seconds};
+use fanwire_sim::{
+    Datagram, MtuScope, NetworkConditions, NodeKey, RequestResults, Sim, millis, seconds,
+};
 
-use crate::fixture::{MEGABIT, placed};
+use crate::fixture::{MEGABIT, carries, placed};
 
 const LONG: Duration = seconds(30);
 
@@ -268,4 +270,25 @@ fn a_first_request_is_not_lost_when_its_barrier_fills_the_memory_of_an_unpaced_a
         let request = sim.app(asker).ask("t", 100, seconds(1));
         assert_eq!(sim.await_results(request).from.len(), count);
     }
+}
+
+#[test]
+fn an_unpaced_asker_keeps_as_many_bytes_for_repair_when_a_narrow_path_shrinks_its_packets() {
+    let mut sim = Sim::new(1);
+    // An eighth of its memory is two packets of the size that it is set to use.
+    let config =
+        Config { pace: Pace::Source, memory: 1 << 20, datagram: 65_507, ..Config::default() };
+    responders(&mut sim, 1, &Config::default());
+    let asker = sim.start(config);
+    sim.faults().set_mtu(MtuScope::From(asker), Some(1500));
+    for _ in 0..3 {
+        sim.app(asker).ask("t", 5000, seconds(1));
+        sim.run_for(seconds(1));
+    }
+    sim.record();
+    let is_fragment = |frame: Frame<'_>| matches!(frame, Frame::Fragment(_));
+    sim.faults().drop_next(1, move |hop| hop.to != asker && carries(hop, is_fragment));
+    let request = sim.app(asker).ask("t", 5000, seconds(1));
+    assert_eq!(sim.await_results(request).from.len(), 1);
+    assert!(sim.recorded().iter().all(|sent| sent.from != asker || sent.bytes.len() <= 1500));
 }

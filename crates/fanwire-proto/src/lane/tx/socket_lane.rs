@@ -26,12 +26,19 @@ use crate::wire::Nak;
 /// The most bytes that are kept for receivers that do not set the pace.
 const MAX_UNPROMISED_BYTES: usize = 16 << 20;
 
+/// How many packets of `wire_size` bytes are kept within `bytes`.
+fn retained_packets(bytes: usize, wire_size: usize) -> u64 {
+    ((bytes / wire_size) as u64).min(MAX_RETAINED)
+}
+
 #[derive(Debug)]
 pub(crate) struct SocketLane {
     pub core: LaneCore,
     fanout: Fanout,
     repairs: RepairQueue,
-    /// The packets that are kept for receivers that do not set the pace.
+    /// The bytes that are kept for receivers that do not set the pace.
+    max_unpromised_bytes: usize,
+    /// The same, in packets of the present size.
     max_unpromised: u64,
 }
 
@@ -39,14 +46,15 @@ impl SocketLane {
     pub(super) fn new(spec: LaneSpec<'_>, group: Option<SocketAddr>) -> Self {
         let config = spec.config;
         let overhead = if config.keys.is_some() { Keys::DATA_OVERHEAD } else { 0 };
-        let bytes = MAX_UNPROMISED_BYTES.min(config.memory / 8);
-        let max_unpromised = ((bytes / (config.datagram + overhead)) as u64).min(MAX_RETAINED);
+        let max_unpromised_bytes = MAX_UNPROMISED_BYTES.min(config.memory / 8);
+        let max_unpromised = retained_packets(max_unpromised_bytes, config.datagram + overhead);
         let pace = if spec.role == LaneRole::Data { config.pace } else { Pace::Slowest };
         let receivers = Receivers::new(pace, max_unpromised.div_ceil(2));
         Self {
             core: LaneCore::new(spec, Packing::Uniform, overhead, receivers),
             fanout: Fanout { group, is_lagging: false },
             repairs: RepairQueue::default(),
+            max_unpromised_bytes,
             max_unpromised,
         }
     }
@@ -206,7 +214,9 @@ impl SocketLane {
         let narrowest = addresses.filter_map(|address| paths.limit(address)).min();
         let (overhead, before) = (core.buffer.overhead(), core.packer.packet_size());
         core.packer.limit_size(narrowest.map(|limit| limit - overhead));
-        core.pacer.packet_bytes = (core.packer.packet_size() + overhead) as u64;
+        let wire_size = core.packer.packet_size() + overhead;
+        core.pacer.packet_bytes = wire_size as u64;
+        self.max_unpromised = retained_packets(self.max_unpromised_bytes, wire_size);
         if core.packer.packet_size() >= before {
             return;
         }
