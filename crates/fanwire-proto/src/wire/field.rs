@@ -23,6 +23,8 @@ pub fn take<'a>(input: &mut &'a [u8], len: usize) -> Result<&'a [u8], Malformed>
     input.split_off(..len).ok_or(Malformed)
 }
 
+// Hidden, so that the documentation of the public `NodeId` does not list it.
+#[doc(hidden)]
 pub trait Field<'a>: Sized {
     /// Reads a value from the front of `input`, and leaves the rest there.
     fn read(input: &mut &'a [u8]) -> Result<Self, Malformed>;
