@@ -63,7 +63,9 @@ pub fn lane(page: &mut Page, lane: &LaneReport) {
     let uncounted = match (lane.cut_short, lane.encrypted) {
         (0, 0) => String::new(),
         (cut, 0) => format!(", apart from those in {} that a snap length cut", grouped(cut)),
-        (_, encrypted) => format!(", apart from those in {} that are encrypted", grouped(encrypted)),
+        (_, encrypted) => {
+            format!(", apart from those in {} that are encrypted", grouped(encrypted))
+        }
     };
     let packets = quantity(lane.data_packets, "packet");
     page.wrapped("messages", format_args!("{} in {packets}{uncounted}", grouped(lane.messages)));

@@ -120,7 +120,8 @@ fn summary(page: &mut Page, report: &Report, name: &str) {
     remark("offload", totals.cut_bundles, "datagram", text);
     let text = "of a kind that this release cannot read";
     remark("not read", report.fanwire_unknown, "Fanwire packet", text);
-    let text = "encrypted, of which only data shows its lane and number; decrypt them with --key-file";
+    let text =
+        "encrypted, of which only data shows its lane and number; decrypt them with --key-file";
     remark("not read", report.fanwire_encrypted, "Fanwire packet", text);
     for link in totals.links.iter().filter(|link| link.name.is_none()) {
         let (packets, number) = (quantity(link.packets, "packet"), link.number);
