@@ -5,7 +5,7 @@ use fanwire_sim::{
     Bottleneck, Consumer, NetworkConditions, NodeSpec, Sim, micros, millis, seconds,
 };
 
-use crate::fixture::{FULL, Fixture, MEGABIT, placed, reported, using};
+use crate::fixture::{FULL, Fixture, MEGABIT, delivered_and_lost, placed, reported, using};
 
 fn over_tcp(pace: Pace) -> Fixture {
     Fixture::over(Config { pace, ..using(Transport::Tcp) }, &[Consumer::PROMPT; 2])
@@ -125,4 +125,21 @@ fn one_link_may_run_hundreds_of_packets_ahead_of_another() {
     assert!(fixture.stream(0).lost() > 1000);
     fixture.sim.finish();
     assert_eq!(fixture.stream(1).lost(), 0);
+}
+
+#[test]
+fn a_link_that_was_overrun_while_passive_loses_nothing_of_a_later_lossless_topic() {
+    let config = Config { memory: 1 << 20, max_lanes: 1, ..using(Transport::Tcp) };
+    let mut fixture = Fixture::over(config, &[Consumer { passive: true, ..Consumer::PROMPT }]);
+    let (publisher, node) = (fixture.publisher, fixture.nodes[0]);
+    let lossless = fixture.sim.subscribe(node, &["later"]);
+    fixture.sim.run_for(millis(100));
+    fixture.sim.faults().break_links((publisher, millis(0)), (node, millis(500)));
+    fixture.publish_steadily(1000, micros(100));
+    let later = fixture.sim.topic(publisher, "later");
+    fixture.sim.publish(later, [FULL; 10]);
+    fixture.sim.run_until_caught_up();
+    assert!(fixture.stream(0).lost() > 0);
+    assert_eq!(delivered_and_lost(&fixture.sim, lossless, later), (10, 0));
+    fixture.sim.finish();
 }

@@ -142,11 +142,13 @@ fn packets_due(
     let next = receiver.cursor.next.max(receiver.received());
     receiver.cursor.next = next;
     if next < end && matches!(receiver.route, Route::Link(_)) {
-        let may_drop = next < promised || !receiver.is_binding();
-        if next < buffer.oldest()
-            || (may_drop && receiver.cursor.lag(now, buffer.sent()) >= MAX_LINK_LAG)
-        {
+        let is_overrun = next < buffer.oldest();
+        let may_drop = next.max(buffer.oldest()) < promised || !receiver.is_binding();
+        if may_drop && (is_overrun || receiver.cursor.lag(now, buffer.sent()) >= MAX_LINK_LAG) {
             receiver.cursor.drop_below(end);
+        } else if is_overrun {
+            // The receiver has become binding since the overrun, and is owed all that is left.
+            receiver.cursor.drop_below(buffer.oldest().min(end));
         }
     }
     receiver.cursor.next = receiver.cursor.next.max(buffer.oldest());
