@@ -19,7 +19,7 @@ pub(crate) enum Excuse {
     LingerExpired,
     /// Pauses, partitions and broken links took half of a time-out.
     Outage,
-    /// The same, with random loss and queueing counted too.
+    /// The same, with random loss, queueing and changes of address counted too.
     BadLuck,
     /// The subscription's queue was left alone for `max-stall`.
     Unpolled,

@@ -32,6 +32,8 @@ pub(crate) enum Fault {
     BadLuck(NodePair),
     /// A scripted scenario drops every copy of some packets between the nodes.
     Unrepairable(NodePair),
+    /// The node has a new address or port, which its peers have yet to validate.
+    Moving(NodeKey),
     Unpolled(SubscriptionKey),
     QueueFull(SubscriptionKey),
     /// Anything that can make the node fall behind: a packet to or from it is dropped or reordered,

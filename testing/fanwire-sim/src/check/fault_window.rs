@@ -58,6 +58,7 @@ impl SessionFaults<'_> {
             return Some(SessionEnd::Outage);
         }
         faults.push(Fault::BadLuck(self.pair()));
+        faults.extend([self.publisher, self.subscriber].map(Fault::Moving));
         self.took(&faults, timeout / 2, timeout, time).then_some(SessionEnd::BadLuck)
     }
 

@@ -13,11 +13,16 @@ use super::sabotage::Sabotage;
 use crate::base::keys::{NodeKey, SubscriptionKey};
 use crate::base::spans::Span;
 use crate::check::{Fault, NodePair};
+use crate::millis;
 use crate::network::conditions::NetworkConditions;
 use crate::network::datagram::{Datagram, Hop, Lan, SendReason};
 use crate::network::mtu::MtuScope;
 use crate::network::outages::OutageKind;
 use crate::process::queues::Queue;
+
+/// How long a new address is out of reach while its peers find the old one dead. This is less than
+/// half of any time-out, so one change of address alone excuses nothing.
+const TIME_TO_FOLLOW: Duration = millis(40);
 
 /// Injects faults into a [`Sim`]. Each fault begins at once, and no time passes in any method.
 #[derive(Debug)]
@@ -141,8 +146,7 @@ impl Faults<'_> {
         self.sim.network.mtus.set(scope, mtu);
     }
 
-    /// The node's host gets a new address on one LAN, and its old address reaches nobody. This
-    /// excuses nothing.
+    /// The node's host gets a new address on one LAN, and its old address reaches nobody.
     pub fn renumber(&mut self, node: NodeKey, lan: Lan) {
         let host = self.sim.spec(node).place().host;
         self.sim.network.renumber(host, lan);
@@ -171,7 +175,7 @@ impl Faults<'_> {
         }
     }
 
-    /// The node's NAT gives its UDP another port, and the node is not told. This excuses nothing.
+    /// The node's NAT gives its UDP another port, and the node is not told.
     pub fn rebind_nat(&mut self, node: NodeKey, port: u16) {
         self.sim.trace(|| format!("{node:?} is now seen at port {port}"));
         self.sim.totals.count("faults: new ports");
@@ -183,6 +187,7 @@ impl Faults<'_> {
     fn readdress(&mut self, node: NodeKey) {
         let sim = &mut *self.sim;
         record(sim, Fault::Setback(node), sim.network.tcp_timeout(node));
+        record(sim, Fault::Moving(node), TIME_TO_FOLLOW);
         let process = &mut sim.processes[node.0];
         let before = (process.spec.config.interface, process.spec.config.redundant);
         sim.network.readdress(node, &mut process.spec);
