@@ -71,7 +71,16 @@ impl SessionFaults<'_> {
     /// Whether anything at all went wrong for either node, in a window open at `time` or later.
     pub fn had_setback(&self, time: Time) -> bool {
         let setbacks = [self.publisher, self.subscriber].map(Fault::Setback);
-        self.any_held(self.disturbances().chain(setbacks), time)
+        self.lacks_multicast() || self.any_held(self.disturbances().chain(setbacks), time)
+    }
+
+    /// Whether a node insists on multicast that does not pass, so that every packet needs a repair.
+    fn lacks_multicast(&self) -> bool {
+        let [publisher, subscriber] = self.records();
+        let insists = |node: &NodeRecord| node.config.transport == Some(Transport::Multicast);
+        (insists(publisher) || insists(subscriber))
+            && !self.is_local()
+            && !publisher.multicast.reaches(subscriber.multicast)
     }
 
     /// Whether the faults took `needed` out of some interval of `length`, in a window that was open

@@ -13,7 +13,7 @@ use super::payload::Payload;
 use crate::base::keys::{NodeKey, SubscriptionKey, TopicKey};
 use crate::base::spans::Span;
 use crate::base::totals::Totals;
-use crate::network::node_spec::{NodeSpec, Placement};
+use crate::network::node_spec::{Multicast, NodeSpec, Placement};
 use crate::seconds;
 
 /// A node beacons this often in its `node-timeout`, and at least once a second.
@@ -53,6 +53,7 @@ pub(crate) struct NodeRecord {
     pub config: Config,
     pub place: Placement,
     pub has_seeds: bool,
+    pub multicast: Multicast,
     /// The node's own port, and each port that a NAT has given it.
     pub ports: BTreeSet<u16>,
     pub topics: BTreeMap<String, TopicKey>,
@@ -268,6 +269,7 @@ impl Oracle {
             config: spec.config.clone(),
             place,
             has_seeds: !spec.seeds.is_empty(),
+            multicast: spec.multicast,
             ports: spec.nat_port.into_iter().chain([place.port]).collect(),
             subscriptions: Vec::new(),
             topics: BTreeMap::new(),

@@ -60,6 +60,14 @@ pub enum Multicast {
     NoWay,
 }
 
+impl Multicast {
+    /// Whether this node's multicast passes to a node on another host.
+    pub(crate) fn reaches(self, receiver: Self) -> bool {
+        matches!(self, Self::BothWays | Self::Outward)
+            && matches!(receiver, Self::BothWays | Self::Inward)
+    }
+}
+
 #[derive(Clone, Debug)]
 pub struct NodeSpec {
     /// The interface and port are taken from `place`. If the node advertises an address, other

@@ -5,7 +5,7 @@ use std::net::{IpAddr, SocketAddr};
 use fanwire_proto::Route;
 
 use super::datagram::{Datagram, Lan, SendReason};
-use super::node_spec::{LOOPBACK, Multicast, NodeSpec};
+use super::node_spec::{LOOPBACK, NodeSpec};
 
 /// The ways in which one packet reaches one node. A node on a LAN beacons on loopback too, so the
 /// nodes of its own host hear each beacon twice.
@@ -67,8 +67,7 @@ pub(super) fn tcp_source(
 fn on_first_lan(sender: &NodeSpec, route: Route, receiver: &NodeSpec) -> Reached {
     let (from, to) = (sender.place(), receiver.place());
     let (local, networked) = (from.host == to.host, !from.host_only && !to.host_only);
-    let multicasts = matches!(sender.multicast, Multicast::BothWays | Multicast::Outward)
-        && matches!(receiver.multicast, Multicast::BothWays | Multicast::Inward);
+    let multicasts = sender.multicast.reaches(receiver.multicast);
     let (by_lan, by_loopback) = match route {
         Route::Beacon => (networked && (local || multicasts), local),
         Route::Group(_) => {
