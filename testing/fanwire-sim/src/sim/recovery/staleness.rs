@@ -72,9 +72,7 @@ fn count_undetectable(sim: &Sim, member: &Membership) -> usize {
 fn may_miss_updates(sim: &Sim, member: &Membership, group: &[&Membership]) -> bool {
     let may_be_lacking = |writer: &Membership| {
         let mut holders = group.iter().filter_map(|member| roles(sim, member.node));
-        writer.kind == member.kind
-            && group.iter().all(|member| member.key != writer.key)
-            && !holders.any(|roles| roles.has_all_updates(writer))
+        writer.kind == member.kind && !holders.any(|roles| roles.has_all_updates(writer))
     };
     if !memberships(sim).iter().any(may_be_lacking) {
         return false;
