@@ -30,6 +30,8 @@ pub(super) struct NakTimer {
     /// Each try of a NAK waits for a backoff, and several tries must fit the publisher's
     /// `max-stall`.
     max_backoff: Duration,
+    /// Likewise for the wait between two tries, since duplicates can inflate the round trip.
+    max_retry: Duration,
     /// The publisher has asked for no NAKs until this time.
     paused_until: Time,
     /// The latest repaired packet that was requested more than once. Only a duplicate of this
@@ -46,6 +48,7 @@ impl NakTimer {
             group_size,
             shared_loss: 1.0,
             max_backoff: max_stall.map_or(MAX_BACKOFF, |stall| MAX_BACKOFF.min(stall / 8)),
+            max_retry: max_stall.map_or(Duration::MAX, |stall| stall / 4),
             paused_until: Time::ZERO,
             last_retried: None,
             last_sampled_nak: Time::ZERO,
@@ -62,6 +65,11 @@ impl NakTimer {
         let lambda = sharing.ln() + 1.0;
         let fraction = (rng.unit() * lambda.exp_m1()).ln_1p() / lambda;
         (round_trip.get() * BACKOFF_ROUND_TRIPS).min(self.max_backoff).mul_f64(fraction)
+    }
+
+    /// How long to wait for a repair after sending a NAK for the `tries`-th time.
+    pub fn retry_after(&self, round_trip: RttEstimator, tries: u32) -> Duration {
+        round_trip.retry_after(tries).min(self.max_retry)
     }
 
     /// Learns whether a loss was shared: the publisher multicasts a repair only when several
@@ -113,6 +121,14 @@ impl NakTimer {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_nak_is_repeated_within_the_publishers_max_stall_however_long_the_round_trip_seems() {
+        let (max_stall, mut round_trip) = (Duration::from_millis(100), RttEstimator::default());
+        (0..10).for_each(|_| round_trip.on_spurious_retry());
+        assert!(NakTimer::new(1, None).retry_after(round_trip, 1) > max_stall);
+        assert!(NakTimer::new(1, Some(max_stall)).retry_after(round_trip, 1) * 3 < max_stall);
+    }
 
     #[test]
     fn a_receiver_whose_losses_are_not_shared_stops_backing_off() {

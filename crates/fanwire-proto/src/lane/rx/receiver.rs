@@ -141,7 +141,7 @@ impl LaneReceiver {
             || (number < self.next() + REORDER_LIMIT
                 && cx.pool.has_room(path.datagram)
                 && self.reorder.has_slot(number, cx.pool));
-        let retry_at = || cx.now + path.round_trip.retry_after(1);
+        let retry_at = || cx.now + self.nak_timer.retry_after(path.round_trip, 1);
         if has_room && let Some(gap) = self.gaps.on_arrival(number, retry_at) {
             self.on_gap_filled((number, via), &gap, &mut path.round_trip, cx);
         }
@@ -379,7 +379,7 @@ impl LaneReceiver {
             self.gaps.expedite_oldest(cx.now);
         }
         let backoff = self.nak_timer.backoff(header.round_trip, cx.rng) * u32::from(has_memory);
-        let retry_after = |tries| header.round_trip.retry_after(tries) + backoff;
+        let retry_after = |tries| self.nak_timer.retry_after(header.round_trip, tries) + backoff;
         let limit = self.window.in_flight(self.congestion.window(), 0).min(storable);
         let mut ranges = ListWriter::new(cx.nak_buffer, MAX_NAK_BYTES);
         self.gaps.request_due(cx.now, limit, retry_after, |gap, attempt| {
