@@ -182,6 +182,10 @@ impl Checkers {
             self.silence.on_arrival((hop.to, publisher), Some(&data));
         }
         self.silence.on_arrival((hop.to, from), None);
+        let is_late = now - hop.datagram.sent_at > oracle.nodes[hop.to.0].config.node_timeout / 2;
+        if is_late && !matches!(hop.datagram.route, Route::Link(_)) {
+            self.silence.on_stale_copy((hop.to, from));
+        }
     }
 
     /// An attacker hands a node an earlier hop, which the node may not have had before.

@@ -58,6 +58,8 @@ struct Activity {
     flowing: BTreeSet<Session>,
     /// The nodes that a fragment of a large message has reached.
     reassembling: BTreeSet<NodeKey>,
+    /// A copy of a packet has arrived more than half a `node-timeout` after the publisher sent it.
+    stale_copy: BTreeSet<Session>,
 }
 
 #[derive(Debug, Default)]
@@ -123,6 +125,10 @@ impl Silence {
         }
     }
 
+    pub(super) fn on_stale_copy(&mut self, session: Session) {
+        self.activity.stale_copy.insert(session);
+    }
+
     /// Adds the time since the last sample to each wait, and panics if one has got too long.
     pub(super) fn sample(
         &mut self,
@@ -178,7 +184,7 @@ impl<P: Processes> Sample<'_, P> {
 
         let mut owed =
             streams.iter().filter(|(topic, stream)| self.is_owed(*topic, stream)).peekable();
-        if owed.peek().is_none() {
+        if owed.peek().is_none() || self.seems_alive_across_partition() {
             wait.owed = Duration::ZERO;
         } else if self.could_receive()
             && let Some((topic, _)) = owed.find(|(topic, stream)| self.could_send(*topic, stream))
@@ -201,6 +207,13 @@ impl<P: Processes> Sample<'_, P> {
 
     fn held(&self, fault: Fault) -> bool {
         self.faults.faults.held(fault, self.interval)
+    }
+
+    /// A subscriber cannot tell a stale copy of a beacon or a heartbeat from a new one, so its
+    /// time-out for a publisher that is cut off starts again.
+    fn seems_alive_across_partition(&self) -> bool {
+        self.silence.activity.stale_copy.contains(&self.session)
+            && self.held(Fault::Partition(self.faults.pair()))
     }
 
     fn longest_wait(&self) -> Duration {
