@@ -39,7 +39,8 @@ impl TlsFile {
         let mut bytes = Vec::new();
         let read = File::open(path).and_then(|file| file.take(MAX_FILE).read_to_end(&mut bytes));
         read.map_err(|error| self.error(format!("it cannot be read: {error}; name a PEM file")))?;
-        // A byte-order mark would hide the section after it, and files joined with `cat` keep theirs.
+        // A byte-order mark would hide the section after it, and files joined with `cat` keep
+        // theirs.
         Ok(encoding_rs::UTF_8.decode(&bytes).0.replace('\u{feff}', "").into_bytes())
     }
 

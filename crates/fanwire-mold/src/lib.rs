@@ -4,8 +4,8 @@
 //! ```
 //! use fanwire_mold::{Event, Feed, Publisher, Receiver};
 //!
-//! let feed = Feed::new("239.1.2.3:26400".parse()?);
-//! let mut publisher = Publisher::builder(feed.clone(), "DAY1".parse()?).request_port(26401).open()?;
+//! let feed = Feed::new("239.1.2.3:26400".parse()?); let mut publisher =
+//! Publisher::builder(feed.clone(), "DAY1".parse()?).request_port(26401).open()?;
 //! publisher.publish(b"sent before the receiver started")?;
 //!
 //! let mut receiver = Receiver::builder(feed).request_server("127.0.0.1:26401".parse()?).open()?;

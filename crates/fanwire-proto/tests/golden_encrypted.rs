@@ -1,5 +1,5 @@
-//! Pins encrypted packets and records. The bytes here follow from `docs/internals/wire-format.md`, and
-//! were computed with another implementation of HKDF and AES-GCM (Python's `cryptography`).
+//! Pins encrypted packets and records. The bytes here follow from `docs/internals/wire-format.md`,
+//! and were computed with another implementation of HKDF and AES-GCM (Python's `cryptography`).
 
 use fanwire_proto::wire::{
     Channel, Envelope, Header, Incarnation, KeyHandshake, KeyHint, Series, UserEnvelope,

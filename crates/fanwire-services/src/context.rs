@@ -19,7 +19,8 @@ pub(crate) struct RunContext<'a> {
     pub reassembler: &'a DirectReassembler,
     /// When the services must run again, on the clock of `now`.
     pub deadline: Time,
-    /// Some work waits for what any packet may bring, so the services must run whenever the node does.
+    /// Some work waits for what any packet may bring, so the services must run whenever the node
+    /// does.
     pub is_blocked: bool,
     /// Something has happened that the application may be waiting for.
     pub wakeup: bool,

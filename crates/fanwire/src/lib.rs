@@ -1,4 +1,5 @@
-//! Publish/subscribe messaging with no broker, over reliable multicast, shared memory, unicast or TCP.
+//! Publish/subscribe messaging with no broker, over reliable multicast, shared memory, unicast or
+//! TCP.
 //!
 //! ```
 //! use fanwire::{Event, Node};

@@ -68,7 +68,8 @@ impl Tasks {
     }
 }
 
-/// An event count, on which threads sleep and tasks wait. A notification with no waiter costs a fence.
+/// An event count, on which threads sleep and tasks wait. A notification with no waiter costs a
+/// fence.
 #[derive(Debug, Default)]
 pub(crate) struct Signal {
     request: WakeRequest,

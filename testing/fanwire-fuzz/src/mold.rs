@@ -1,7 +1,7 @@
 //! MoldUDP64: a receiver, and the request server of its feed, among packets of any content.
 //!
-//! The receiver must account for each sequence number once and in order. The server must answer a request
-//! with one packet at most.
+//! The receiver must account for each sequence number once and in order. The server must answer a
+//! request with one packet at most.
 
 use std::net::SocketAddr;
 use std::time::{Duration, Instant};

@@ -1,9 +1,10 @@
 //! Round trips and one-way streams between nodes.
 //!
-//! A run has a client ([`ping`], [`send`]) and one or more servers ([`pong`], [`recv`]), which learn
-//! the workload from the client. It consists of two rounds of the same code, of which the first is
-//! a warm-up and is thrown away. The client opens and closes each round with a control message that
-//! every server answers, so nothing left over from the warm-up is counted in the measurement.
+//! A run has a client ([`ping`], [`send`]) and one or more servers ([`pong`], [`recv`]), which
+//! learn the workload from the client. It consists of two rounds of the same code, of which the
+//! first is a warm-up and is thrown away. The client opens and closes each round with a control
+//! message that every server answers, so nothing left over from the warm-up is counted in the
+//! measurement.
 
 mod checker;
 mod client;

@@ -7,7 +7,8 @@ use super::{Distribution, Latency};
 const LONGEST_NS: u64 = 3_600_000_000_000;
 const SIGNIFICANT_DIGITS: u8 = 3;
 
-/// A histogram with fixed bounds, so that recording never allocates. Over an hour counts as an hour.
+/// A histogram with fixed bounds, so that recording never allocates. Over an hour counts as an
+/// hour.
 #[derive(Debug)]
 pub struct Recorder(Histogram<u64>);
 

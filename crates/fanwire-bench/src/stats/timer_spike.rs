@@ -7,7 +7,8 @@ use crate::Distribution;
 const ROUND_HUNDREDTHS: [u64; 6] = [100, 125, 200, 250, 400, 500];
 /// From 10 µs to 5 s. Nothing shorter is set by a timer.
 const DECADES_NS: [u64; 6] = [10_000, 100_000, 1_000_000, 10_000_000, 100_000_000, 1_000_000_000];
-/// Below this a quiet network stack is itself steady to a percent or two, so a peak must be thinner.
+/// Below this a quiet network stack is itself steady to a percent or two, so a peak must be
+/// thinner.
 const STEADY_WORK_NS: u64 = 50_000;
 /// A peak's shoulders reach this many times as far from its centre as the peak does.
 const SHOULDER_REACH: u64 = 5;

@@ -1,7 +1,7 @@
 //! The byte budget behind the setting `memory`.
 //!
-//! Whatever a peer can make a node hold keeps a [`Charge`] beside it, which returns its bytes to the
-//! budget when it is dropped. Packets and spare buffers take no charge: `node/memory.rs` gives
+//! Whatever a peer can make a node hold keeps a [`Charge`] beside it, which returns its bytes to
+//! the budget when it is dropped. Packets and spare buffers take no charge: `node/memory.rs` gives
 //! them the room that the charges leave.
 
 use std::sync::Arc;
@@ -24,8 +24,8 @@ impl Budget {
         Self(Arc::new(BudgetState { limit, used: AtomicUsize::new(0), parent: None }))
     }
 
-    /// A budget for one kind of allocation, whose charges count against this budget too. An eighth of
-    /// a share can always be had, so that no kind starves another.
+    /// A budget for one kind of allocation, whose charges count against this budget too. An eighth
+    /// of a share can always be had, so that no kind starves another.
     pub fn share(&self, limit: usize) -> Self {
         Self(Arc::new(BudgetState { limit, used: AtomicUsize::new(0), parent: Some(self.clone()) }))
     }

@@ -76,6 +76,7 @@ impl SubscriptionId {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct BarrierId(pub u64);
 
-/// One connection, TCP or local. The transport numbers links upwards, and never uses a number again.
+/// One connection, TCP or local. The transport numbers links upwards, and never uses a number
+/// again.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct LinkId(pub u64);

@@ -94,7 +94,8 @@ impl StreamTable {
     }
 
     /// Makes sure that a subscription has a stream of a topic. A stream with no saved position
-    /// begins at `start`. Returns whether such a stream was created, or `None` for an impossible id.
+    /// begins at `start`. Returns whether such a stream was created, or `None` for an impossible
+    /// id.
     pub(super) fn insert(
         &mut self,
         (id, name): (TopicId, &str),

@@ -110,7 +110,8 @@ impl PathValidator {
     pub fn suspect(&mut self, now: Time, Move { node, from, to }: Move) {
         let is_full = self.checks.len() >= MAX_CHECKS;
         match self.checks.get_mut(&(node, from)) {
-            // Each candidate is challenged as it comes, so forged ones cannot crowd out the real one.
+            // Each candidate is challenged as it comes, so forged ones cannot crowd out the real
+            // one.
             Some(check) if check.step == PathCheckStep::ProbingNew && check.candidate != to => {
                 check.candidate = to;
                 if self.challenges.len() < MAX_QUEUED {

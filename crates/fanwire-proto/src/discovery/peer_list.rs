@@ -1,5 +1,5 @@
-//! Fetches a peer's list of nodes, when the digest of that list differs from this node's (wire format,
-//! "Seeds").
+//! Fetches a peer's list of nodes, when the digest of that list differs from this node's (wire
+//! format, "Seeds").
 
 use std::net::SocketAddr;
 use std::time::Duration;
@@ -62,7 +62,8 @@ impl PeerListFetch {
         self.retry = now + RETRY_INTERVAL;
     }
 
-    /// Returns whether this is the page that was asked for. A whole list is current until `valid_until`.
+    /// Returns whether this is the page that was asked for. A whole list is current until
+    /// `valid_until`.
     pub fn on_listing(
         &mut self,
         now: Time,

@@ -138,7 +138,8 @@ impl PeerTable {
         self.sweep_due
     }
 
-    /// Removes and returns the silent nodes, and gives `on_overdue` those that have missed a beacon.
+    /// Removes and returns the silent nodes, and gives `on_overdue` those that have missed a
+    /// beacon.
     pub fn sweep(&mut self, now: Time, mut on_overdue: impl FnMut(&Peer)) -> Vec<Peer> {
         let (timeout, overdue) = (self.timeout, self.beacon_interval * 3 / 2);
         let silent = self.peers.extract_if(.., |_, peer| now - peer.heard >= timeout);

@@ -39,7 +39,8 @@ impl SeedSearch {
         }
     }
 
-    /// A step of the search, such as a beacon or a handshake, has begun and takes another round trip.
+    /// A step of the search, such as a beacon or a handshake, has begun and takes another round
+    /// trip.
     pub fn on_step(&mut self, now: Time) {
         self.until =
             self.until.max(now + self.round_trip.unwrap_or_default() * ROUND_TRIPS_PER_STEP);

@@ -1,4 +1,5 @@
-//! Fetches other nodes' topics, patterns, lanes and statistics, on demand (wire format, "Discovery").
+//! Fetches other nodes' topics, patterns, lanes and statistics, on demand (wire format,
+//! "Discovery").
 
 use std::collections::BTreeMap;
 use std::net::SocketAddr;
@@ -78,7 +79,8 @@ impl ListFetch {
         }
     }
 
-    /// Adds a page to the list that is being fetched, and returns the most items that the list may hold.
+    /// Adds a page to the list that is being fetched, and returns the most items that the list may
+    /// hold.
     fn take(&mut self, page: &Listing<'_>) -> usize {
         let lists = &mut self.lists;
         match self.list {

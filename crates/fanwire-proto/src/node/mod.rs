@@ -1,4 +1,5 @@
-//! One node, as its caller drives it: datagrams and the time go in, packets and deliveries come out.
+//! One node, as its caller drives it: datagrams and the time go in, packets and deliveries come
+//! out.
 //!
 //! [`Node`] is the [`pipeline`](crate::pipeline) around an `Endpoint`, which hands each packet to
 //! discovery or to one half of a session, and sets the order in which they send. The other files
@@ -152,8 +153,9 @@ impl Node {
         self.closed().is_some() || self.endpoint.inbound.prepare_sleep()
     }
 
-    /// The sending half of a duty cycle: fires the timers, and then sends control packets, one batch of repairs
-    /// and one batch of data for each lane. Returns whether more could be sent at once.
+    /// The sending half of a duty cycle: fires the timers, and then sends control packets, one
+    /// batch of repairs and one batch of data for each lane. Returns whether more could be sent at
+    /// once.
     pub fn run(&mut self, now: Time, io: &mut dyn TransportIo, sink: &mut dyn Sink) -> bool {
         if self.closed().is_some() {
             return false;
@@ -246,7 +248,8 @@ impl Node {
     }
 
     /// Starts to follow a topic's views, which come from [`Node::next_view`]. Returns the present
-    /// view if the topic was watched already. `topic` must pass [`check_topic`](crate::check_topic).
+    /// view if the topic was watched already. `topic` must pass
+    /// [`check_topic`](crate::check_topic).
     pub fn watch(&mut self, now: Time, topic: &str) -> Option<TopicView> {
         self.endpoint.watch(now, topic)
     }

@@ -60,7 +60,8 @@ impl<'a> PublishPath<'a> {
     }
 
     /// For a message that the application was told is published, and that then met
-    /// [`PublishError::NoMemory`]. Its sequence number is used up, and subscribers get a loss event.
+    /// [`PublishError::NoMemory`]. Its sequence number is used up, and subscribers get a loss
+    /// event.
     pub fn skip_message(self, topic: TopicId) {
         self.0.outbound.skip_message(topic, &mut self.0.context.telemetry);
         self.0.dirty = true;
@@ -161,7 +162,8 @@ impl<'a> Publications<'a> {
         self.0.topic_subscribers(topic).map(|(_, subscriptions)| subscriptions).sum()
     }
 
-    /// The nodes that are sure to get the topic's next message, each with its count of subscriptions.
+    /// The nodes that are sure to get the topic's next message, each with its count of
+    /// subscriptions.
     pub fn topic_subscribers(self, topic: TopicId) -> impl Iterator<Item = (NodeId, usize)> + 'a {
         self.0.topic_subscribers(topic)
     }

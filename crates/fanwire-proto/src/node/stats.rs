@@ -36,7 +36,8 @@ impl NodeStats<'_> {
         self.0.memory.used(&self.0.outbound, &self.0.inbound)
     }
 
-    /// Whether there is a latency budget, and so a reason to time the stages that are costly to time.
+    /// Whether there is a latency budget, and so a reason to time the stages that are costly to
+    /// time.
     #[inline]
     pub fn has_latency_budget(self) -> bool {
         self.0.context.telemetry.budget.is_some()

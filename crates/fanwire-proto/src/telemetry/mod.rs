@@ -84,12 +84,14 @@ impl Telemetry {
         }
     }
 
-    /// Records the packets that a subscriber asked for, and the time that it alone held a lane back.
+    /// Records the packets that a subscriber asked for, and the time that it alone held a lane
+    /// back.
     pub fn charge(&mut self, now: Time, subscriber: NodeId, asked: u64, held: Duration) {
         self.subscriber_stats.charge(now, self.counters.data_packets_sent, subscriber, asked, held);
     }
 
-    /// The oldest unread notice. Notices of short histories come last, stamped with the present time.
+    /// The oldest unread notice. Notices of short histories come last, stamped with the present
+    /// time.
     pub fn next_incident(&mut self) -> Option<Incident> {
         let at = self.notices.now;
         let short_history = || Some(Incident { at, notice: self.short_histories.next_notice()? });

@@ -47,7 +47,8 @@ pub struct SubscriberStats {
 #[derive(Debug)]
 struct SubscriberRecord {
     stats: SubscriberStats,
-    /// In this period: the packets that the subscriber newly asked for, and how long it alone held a lane back.
+    /// In this period: the packets that the subscriber newly asked for, and how long it alone held
+    /// a lane back.
     asked: u64,
     held: Duration,
     quiet_until: Time,

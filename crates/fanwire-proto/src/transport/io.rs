@@ -53,7 +53,8 @@ pub(crate) struct PacketSource {
 }
 
 impl PacketSource {
-    /// Where a beacon's sender is to be answered. Only a unicast beacon is sure to come from that port.
+    /// Where a beacon's sender is to be answered. Only a unicast beacon is sure to come from that
+    /// port.
     pub fn own_socket(self, beacon: &Beacon<'_>) -> SocketAddr {
         let port = if self.via == Via::Unicast { self.address.port() } else { beacon.port };
         SocketAddr::new(self.address.ip(), port)
@@ -96,7 +97,8 @@ pub trait TransportIo {
     fn send_redundant(&mut self, _route: Route, packets: &[&[u8]]) -> usize {
         packets.len()
     }
-    /// Starts to receive a group, on each network. Joins are counted: each is undone by one `leave`.
+    /// Starts to receive a group, on each network. Joins are counted: each is undone by one
+    /// `leave`.
     fn join(&mut self, group: SocketAddr);
     fn leave(&mut self, group: SocketAddr);
     /// A TCP link may be used at once. If it then fails to connect, it is hung up like any other.

@@ -93,7 +93,8 @@ impl Envelope {
     }
 }
 
-/// Shows a node that the sender is running now, or asks it to show the same. It is always encrypted.
+/// Shows a node that the sender is running now, or asks it to show the same. It is always
+/// encrypted.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct KeyHandshake {
     pub to: Incarnation,

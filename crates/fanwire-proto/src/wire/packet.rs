@@ -105,7 +105,8 @@ pub struct Subscribe<'a> {
     pub hears_multicast: bool,
     /// The subscriber could not map a ring, so its lanes are to come over the link.
     pub no_rings: bool,
-    /// The subscriber is private to its user, and reads only multicast that is encrypted for that user.
+    /// The subscriber is private to its user, and reads only multicast that is encrypted for that
+    /// user.
     pub private: bool,
     /// The optional features that the subscriber has, one for each bit.
     pub capabilities: u64,
@@ -168,7 +169,8 @@ pub struct Beacon<'a> {
     /// That socket, as the node knows it or advertises it.
     pub address: SocketAddr,
     pub transport: Option<Transport>,
-    /// The peer-list digest: the XOR of the ids of the nodes that the sender knows, itself included.
+    /// The peer-list digest: the XOR of the ids of the nodes that the sender knows, itself
+    /// included.
     pub peer_list: u64,
     /// Grows when the node's topics or patterns change.
     pub version: u64,

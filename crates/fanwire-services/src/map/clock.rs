@@ -1,8 +1,9 @@
 //! The hybrid logical clock that orders a map's writes.
 //!
-//! The clock shows the highest time that it has been given, by the wall clock or by another member, plus
-//! the monotonic time since then. So it never goes back when the wall clock does. And if one wall
-//! clock is far ahead, every member goes on ticking from that time, which keeps later writes later.
+//! The clock shows the highest time that it has been given, by the wall clock or by another member,
+//! plus the monotonic time since then. So it never goes back when the wall clock does. And if one
+//! wall clock is far ahead, every member goes on ticking from that time, which keeps later writes
+//! later.
 
 use std::time::Duration;
 

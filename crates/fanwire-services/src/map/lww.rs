@@ -123,7 +123,8 @@ impl LwwMap {
         self.checksum
     }
 
-    /// Encodes, in at most `max_len` bytes, an update that beats every one that this member has seen.
+    /// Encodes, in at most `max_len` bytes, an update that beats every one that this member has
+    /// seen.
     pub(crate) fn encode_write(
         &self,
         now: Time,
@@ -223,8 +224,8 @@ impl LwwMap {
         self.memory.min(MAX_BYTES) / 64
     }
 
-    /// Drops expired tombstones, but only until the rest fit in their room: a write that the removal
-    /// should beat may arrive after any length of time.
+    /// Drops expired tombstones, but only until the rest fit in their room: a write that the
+    /// removal should beat may arrive after any length of time.
     pub(crate) fn purge_tombstones(&mut self, now: Time) {
         while self.tombstone_bytes > self.tombstone_room()
             && self.tombstones.first().is_some_and(|(expires, ..)| *expires <= now)
@@ -293,8 +294,8 @@ impl LwwMap {
         if is_theirs_beaten { Ok(()) } else { self.insert(now, theirs) }
     }
 
-    /// The snapshot has no key strictly between `after` and `before`. Drops the values there that its
-    /// sender has seen, since the sender must have removed them.
+    /// The snapshot has no key strictly between `after` and `before`. Drops the values there that
+    /// its sender has seen, since the sender must have removed them.
     fn drop_removed_between(
         &mut self,
         after: Option<&[u8]>,

@@ -1,4 +1,5 @@
-//! What ties a replica to its node and its application: two topics, a subscription and some handles.
+//! What ties a replica to its node and its application: two topics, a subscription and some
+//! handles.
 
 use std::time::Duration;
 

@@ -70,7 +70,8 @@ impl Handover {
             }
             self.send_leave(cx, binding, node);
             if !self.has_timed_out {
-                // A member that this node cannot hear would never acknowledge, so it gets less time.
+                // A member that this node cannot hear would never acknowledge, so it gets less
+                // time.
                 self.is_done &= !is_in_touch && waited.is_some_and(|it| it >= PROPAGATION_TIMEOUT);
             } else if is_in_touch && is_closing {
                 cx.node.give_up_on(node);

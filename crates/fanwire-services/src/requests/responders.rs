@@ -45,7 +45,8 @@ impl ResponderQueue {
         Some(request)
     }
 
-    /// Whether the node should offer again what this queue refused. It is true once for each refusal.
+    /// Whether the node should offer again what this queue refused. It is true once for each
+    /// refusal.
     pub fn has_made_room(&mut self) -> bool {
         !self.is_full() && std::mem::take(&mut self.has_refused)
     }

@@ -1,7 +1,8 @@
 //! [`Services`], which owns one node's state machines and dispatches to them.
 //!
 //! This file has the calls of whoever drives the node. The application's calls are in `requests`
-//! and `objects`, and expect names that have passed [`check_service_name`](crate::check_service_name).
+//! and `objects`, and expect names that have passed
+//! [`check_service_name`](crate::check_service_name).
 
 mod objects;
 mod requests;

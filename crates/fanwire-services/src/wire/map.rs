@@ -73,7 +73,8 @@ pub struct SnapshotEntry<'a> {
     pub update: MapUpdate<'a>,
     /// How much longer a tombstone is kept. An entry with a value has no such field on the wire.
     pub time_to_live: Duration,
-    /// Sent only for a value, and only if the sync request [asks](super::SyncRequest::wants_versions).
+    /// Sent only for a value, and only if the sync request
+    /// [asks](super::SyncRequest::wants_versions).
     pub version: Option<EntryVersion>,
 }
 

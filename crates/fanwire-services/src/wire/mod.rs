@@ -1,5 +1,6 @@
 //! The messages of requests and live objects (wire format, "Direct messages", "Requests" and "Live
-//! objects"). They are built from the protocol's field encodings, and use nothing else of this crate.
+//! objects"). They are built from the protocol's field encodings, and use nothing else of this
+//! crate.
 
 mod direct;
 mod map;

@@ -61,8 +61,8 @@ impl Publisher {
     /// # Errors
     ///
     /// [`Error::MessageTooLarge`] or [`Error::Closed`]; [`Error::Io`] if there is no memory for the
-    /// message; and [`Error::ClaimOpen`], [`Error::InCallback`] or [`Error::Forked`] for a call from
-    /// where the node cannot take it.
+    /// message; and [`Error::ClaimOpen`], [`Error::InCallback`] or [`Error::Forked`] for a call
+    /// from where the node cannot take it.
     #[inline]
     pub fn publish(&mut self, data: &[u8]) -> Result<()> {
         self.publish_timeout(data, Duration::MAX)

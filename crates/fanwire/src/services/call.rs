@@ -33,7 +33,8 @@ impl Driver {
         }
         match operation(ServiceCall { services, node, now }) {
             Err(Error::WouldBlock) if is_stopped => Err(Error::Closed),
-            // A duty cycle here could bring what the caller waits for, which it would then sleep through.
+            // A duty cycle here could bring what the caller waits for, which it would then sleep
+            // through.
             Err(Error::WouldBlock) if self.threaded.is_none() => Err(Error::WouldBlock),
             result => {
                 self.schedule_work(&mut reactor, now);

@@ -16,7 +16,8 @@ pub(super) fn find(
     found.ok_or_else(|| explain(name, &wanted).at(source.clone()))
 }
 
-/// Suggests the name a few keystrokes away, or else the first that has `wanted` as one of its words.
+/// Suggests the name a few keystrokes away, or else the first that has `wanted` as one of its
+/// words.
 fn explain(name: &str, wanted: &str) -> Problem {
     let names = CATALOG.iter().map(|setting| setting.name);
     let nearest = misspelling_of(wanted, names.clone(), |name| name.len().div_ceil(4))

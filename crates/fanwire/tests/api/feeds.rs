@@ -128,7 +128,8 @@ fn a_node_that_is_closed_or_dropped_in_a_feed_delivers_everything_and_closes() {
             let _trigger = far.subscribe("closer").unwrap();
             let node = Arc::new(open(&settings));
             publisher_with(1, &node, "healthy").publish(b"fine").unwrap();
-            // A node closes in its own feed. It is dropped in another's, which holds the last handle.
+            // A node closes in its own feed. It is dropped in another's, which holds the last
+            // handle.
             let (mut inner, (report, reported)) = (Some(node.clone()), mpsc::channel());
             let fill = move |_: &mut Vec<u8>| {
                 let closed = inner.take().filter(|_| !is_dropped).map(|node| node.close());

@@ -80,7 +80,8 @@ fn a_node_receives_on_a_hundred_groups_when_a_socket_may_join_twenty() {
         assert_eq!(seen.filter(|event| *event == Seen::Message(seq, b"x".into())).count(), TOPICS);
         node.counters().repair_packets_sent
     };
-    // The first messages may overtake the joins. After that, a group that is not heard needs repairs.
+    // The first messages may overtake the joins. After that, a group that is not heard needs
+    // repairs.
     let (first, second) = (exchange(1, 2 * TOPICS), exchange(2, TOPICS));
     assert!(second - first < TOPICS as u64 / 2, "{first} repairs, and then {second} in all");
 

@@ -83,8 +83,8 @@ impl Edit {
     }
 }
 
-/// Frames and lists follow their lengths. This adjusts the one or two lengths that enclose a change,
-/// and finds them by trying which adjustment makes the packet decode.
+/// Frames and lists follow their lengths. This adjusts the one or two lengths that enclose a
+/// change, and finds them by trying which adjustment makes the packet decode.
 fn fix_lengths(bytes: &mut [u8], changed: usize, growth: i16) {
     let length = |bytes: &[u8], at: usize| u16::from_le_bytes([bytes[at], bytes[at + 1]]);
     let adjust = |bytes: &mut [u8], at: usize, by: i16| {

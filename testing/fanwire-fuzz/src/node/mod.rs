@@ -55,7 +55,8 @@ fn settings(input: &mut Input<'_>) -> Config {
     }
 }
 
-/// Three nodes that each publish, subscribe, respond and share objects, with messages under variant.
+/// Three nodes that each publish, subscribe, respond and share objects, with messages under
+/// variant.
 pub fn mid_stream(config: &Config, seeded: bool) -> Cluster {
     let mut cluster = Cluster::new(config, 3, seeded);
     for (host, topic) in cluster.hosts.iter_mut().zip(TOPICS) {

@@ -1,8 +1,8 @@
 //! Credit keeps the data that a node is owed within its sockets.
 //!
-//! A node also hears a lane's group just before it joins the lane and just after it leaves. No credit
-//! covers those packets, so an overflow that they had a part in is not held against the protocol.
-//! Nor is the loss of a redundant copy that the slower LAN brings late.
+//! A node also hears a lane's group just before it joins the lane and just after it leaves. No
+//! credit covers those packets, so an overflow that they had a part in is not held against the
+//! protocol. Nor is the loss of a redundant copy that the slower LAN brings late.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;

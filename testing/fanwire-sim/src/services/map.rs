@@ -4,9 +4,9 @@
 //! - No value comes back once it has been beaten.
 //! - The member's own write takes effect at once.
 //!
-//! The members' hybrid clocks are hidden, so each write has a range in which its timestamp must lie.
-//! With true wall clocks that range is a single instant. A false clock widens it only for the writes
-//! that the clock can have affected.
+//! The members' hybrid clocks are hidden, so each write has a range in which its timestamp must
+//! lie. With true wall clocks that range is a single instant. A false clock widens it only for the
+//! writes that the clock can have affected.
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::time::Duration;
@@ -87,7 +87,8 @@ pub(crate) struct MapHistory {
     writes: Vec<WriteRecord>,
     /// For each key, the writes that removed it.
     removals: BTreeMap<u64, Vec<u64>>,
-    /// The highest origin of a wall clock that any member has read. No hybrid clock is further ahead.
+    /// The highest origin of a wall clock that any member has read. No hybrid clock is further
+    /// ahead.
     highest_origin: Duration,
 }
 

@@ -42,7 +42,8 @@ impl Sim {
         wake(self, node, self.now);
     }
 
-    /// Publishes `count` messages, each only when the node says that the message would leave at once.
+    /// Publishes `count` messages, each only when the node says that the message would leave at
+    /// once.
     pub fn feed(&mut self, topic: TopicKey, count: usize, len: usize) {
         let node = self.checkers.oracle.topics[topic.0].node;
         self.processes[node.0].feeds.add(topic, count, len);

@@ -1,8 +1,8 @@
 //! The simulator itself: processes and the network between them, on one simulated clock.
 //!
-//! [`Sim`] owns all the state, and runs the event loop. A scenario acts through it as an application
-//! would, through [`Faults`] as the world would, and through [`Sabotage`] as a bug would.
-//! This folder uses every other but `scenario`.
+//! [`Sim`] owns all the state, and runs the event loop. A scenario acts through it as an
+//! application would, through [`Faults`] as the world would, and through [`Sabotage`] as a bug
+//! would. This folder uses every other but `scenario`.
 
 mod access;
 mod application;

@@ -169,8 +169,8 @@ impl ServiceApp<'_> {
         }
     }
 
-    /// Notes which of the node's memberships have earned the right to be current: the node has heard
-    /// from a seed or needs none, or has heard from a member with that right.
+    /// Notes which of the node's memberships have earned the right to be current: the node has
+    /// heard from a seed or needs none, or has heard from a member with that right.
     fn allow_current(&mut self) {
         for kind in ObjectKind::BOTH {
             let (sim, node) = (&*self.sim, self.node);

@@ -221,7 +221,8 @@ fn closing_delivers_all_and_ends_the_stream(config: Config) {
     fixture.sim.finish();
 }
 
-/// The subscriber finds the loss, the rest and the end all waiting, and so never reports on the lane itself.
+/// The subscriber finds the loss, the rest and the end all waiting, and so never reports on the
+/// lane itself.
 fn closing_counts_a_subscriber_that_was_overrun_just_before(config: Config) {
     let config = Config { pace: Pace::Source, ..config };
     let spec = |index| NodeSpec { ring_memory: 0, link_buffer: 8 << 10, ..placed(&config, index) };

@@ -110,7 +110,8 @@ pub fn using(transport: Transport) -> Config {
     Config { transport: Some(transport), ..Config::default() }
 }
 
-/// Shared memory has all nodes on one host. `auto` has the publisher and the first subscriber there.
+/// Shared memory has all nodes on one host. `auto` has the publisher and the first subscriber
+/// there.
 pub fn placed(config: &Config, index: u16) -> NodeSpec {
     let is_local = config.transport.map_or(index == 1, |transport| transport == Transport::Shm);
     let place =

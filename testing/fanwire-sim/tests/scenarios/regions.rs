@@ -389,7 +389,8 @@ fn arrival_order_loses_nothing_when_the_new_region_packs_messages_differently() 
             carries(hop, |frame| matches!(frame, Frame::Barrier { .. } | Frame::Begin { .. }));
         hop.to != mover || !is_late || !(begin..until).contains(&hop.datagram.sent_at)
     });
-    // The old lane's first packet of messages never arrives. The new lane begins with the other topic.
+    // The old lane's first packet of messages never arrives. The new lane begins with the other
+    // topic.
     fixture.sim.faults().intercept(move |hop| {
         let first = data(&hop.datagram).and_then(|mut data| data.frames.next());
         hop.to != mover || !matches!(first, Some(Frame::Run(run)) if run.seq == 1 && run.count > 1)

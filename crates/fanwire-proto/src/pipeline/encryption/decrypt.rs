@@ -64,7 +64,8 @@ impl Encryption {
                 (peer.with_subkey(key, &envelope, decrypt), Some(peer.heard))
             }
             None => {
-                // An unverified sender's data is only counted, and must not crowd out its handshake.
+                // An unverified sender's data is only counted, and must not crowd out its
+                // handshake.
                 let is_data = matches!(envelope.series, Series::Lane(_));
                 let (left, until) = &mut self.derivations[usize::from(is_data)];
                 if now >= *until {

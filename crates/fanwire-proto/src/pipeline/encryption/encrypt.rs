@@ -60,8 +60,9 @@ impl Encryption {
         }
     }
 
-    /// Encrypts a prefix of `packets` that are all data, or all not, and returns them with their count.
-    /// Data that was encrypted last time is not encrypted again, for each subscriber or for a full socket.
+    /// Encrypts a prefix of `packets` that are all data, or all not, and returns them with their
+    /// count. Data that was encrypted last time is not encrypted again, for each subscriber or for
+    /// a full socket.
     #[inline]
     fn encrypt_batch(
         &mut self,

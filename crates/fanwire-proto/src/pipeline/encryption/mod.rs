@@ -36,7 +36,8 @@ const FRESH_FOR: Duration = Duration::from_secs(5);
 const VERIFIED_FOR: Duration = Duration::from_secs(60);
 const MAX_VERIFIED: usize = 2 * MAX_PEERS;
 
-/// Key handshakes that wait for the next duty cycle. Beyond this they are dropped, and asked for again.
+/// Key handshakes that wait for the next duty cycle. Beyond this they are dropped, and asked for
+/// again.
 const MAX_HANDSHAKES: usize = MAX_PEERS;
 
 #[derive(Debug)]

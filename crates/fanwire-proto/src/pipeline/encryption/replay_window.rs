@@ -3,7 +3,8 @@
 /// How many later packets may overtake one.
 const DEPTH: usize = 64;
 
-/// The highest numbers that have come, in rising order. The numbers are clock readings, so they leave gaps.
+/// The highest numbers that have come, in rising order. The numbers are clock readings, so they
+/// leave gaps.
 #[derive(Debug)]
 pub(crate) struct ReplayWindow([u64; DEPTH]);
 

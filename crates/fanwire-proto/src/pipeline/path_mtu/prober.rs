@@ -24,7 +24,8 @@ const MAX_PATHS: usize = MAX_PEERS + MAX_LANES;
 const FIRST_RAISE: Duration = Duration::from_secs(1);
 const RAISE_CEILING: Duration = Duration::from_secs(16);
 
-/// A path is forgotten once that larger probe is this overdue, as nothing large has been sent on it.
+/// A path is forgotten once that larger probe is this overdue, as nothing large has been sent on
+/// it.
 const UNUSED: Duration = Duration::from_secs(60);
 
 /// Lanes and subscribers come and go, so packet sizes are set again this often on narrow paths.

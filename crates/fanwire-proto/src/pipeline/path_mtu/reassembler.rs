@@ -1,7 +1,7 @@
 //! Puts segments back together into datagrams, in a table of a fixed size.
 //!
-//! Segments are not encrypted, but the datagram that they make up is. A forged segment can spoil or evict a datagram,
-//! which is then repaired like any that was lost.
+//! Segments are not encrypted, but the datagram that they make up is. A forged segment can spoil or
+//! evict a datagram, which is then repaired like any that was lost.
 
 use std::collections::VecDeque;
 

@@ -52,7 +52,8 @@ pub(crate) struct MtuSearch {
     token: u64,
     misses: u32,
     rounds: u32,
-    /// The address has echoed a token. Until then it may be a forger's victim, and gets no large probe.
+    /// The address has echoed a token. Until then it may be a forger's victim, and gets no large
+    /// probe.
     is_validated: bool,
     last_answer: Time,
     timer: Backoff,
@@ -78,7 +79,8 @@ impl MtuSearch {
         }
     }
 
-    /// Tests one byte more than the size in use, which is the first of `sizes`, and goes on from there.
+    /// Tests one byte more than the size in use, which is the first of `sizes`, and goes on from
+    /// there.
     pub fn raise(now: Time, target: MtuTarget, sizes: RangeInclusive<usize>, token: u64) -> Self {
         let (low, high) = sizes.into_inner();
         let check = Self::check(now, target, low, token);

@@ -1,5 +1,5 @@
-//! Splits each datagram that is too large for its path. A numbered packet never changes, so segments
-//! are how it gets through a path that has turned out to be narrow.
+//! Splits each datagram that is too large for its path. A numbered packet never changes, so
+//! segments are how it gets through a path that has turned out to be narrow.
 
 use super::prober::MtuProber;
 use crate::base::mac::keyed_hash;

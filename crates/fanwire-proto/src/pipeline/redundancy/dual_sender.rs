@@ -15,7 +15,8 @@ use crate::transport::{Route, TransportIo};
 /// The packets of a backlog that are offered at once.
 const BATCH: usize = 64;
 
-/// A pair of sockets, one on each network. Packets go to A first, and B gets the packets that A took.
+/// A pair of sockets, one on each network. Packets go to A first, and B gets the packets that A
+/// took.
 #[derive(Debug)]
 pub(crate) struct SocketPair {
     max_skew: Duration,

@@ -1,4 +1,5 @@
-//! Line arbitration: remembers the datagrams that have come on one network and not yet on the other.
+//! Line arbitration: remembers the datagrams that have come on one network and not yet on the
+//! other.
 //!
 //! Repairs, heartbeats and requests repeat the same bytes on purpose. So a datagram is a second
 //! copy only if it matches a first copy from the other network, and each first copy matches once.

@@ -13,7 +13,8 @@ use crate::base::time::Time;
 use crate::telemetry::counters::Counters;
 use crate::telemetry::{Notice, Telemetry};
 
-/// The rounds in a row that it takes to call a path down or back. An idle node's round is one beacon.
+/// The rounds in a row that it takes to call a path down or back. An idle node's round is one
+/// beacon.
 const ROUNDS_TO_FAIL: u8 = 4;
 const ROUNDS_TO_RETURN: u8 = 2;
 

@@ -35,7 +35,8 @@ pub struct Outsider {
 }
 
 impl Outsider {
-    /// Reads a datagram that was rejected. Returns its sender, and whether the sender expects an answer.
+    /// Reads a datagram that was rejected. Returns its sender, and whether the sender expects an
+    /// answer.
     pub(crate) fn read(datagram: &[u8], from: PacketSource) -> Option<(Self, bool)> {
         let (header, key_id, port, expects_answer) =
             if let Some(envelope) = Envelope::decode(datagram) {

@@ -279,7 +279,8 @@ impl Inbound {
         has_more
     }
 
-    /// Asks the rings' writers to wake this node. Returns false if a ring has something to read now.
+    /// Asks the rings' writers to wake this node. Returns false if a ring has something to read
+    /// now.
     pub fn prepare_sleep(&mut self) -> bool {
         self.local_publishers.iter().all(|node| {
             let session = self.publishers.get_mut(node).and_then(RemotePublisher::live_session);

@@ -73,7 +73,8 @@ impl RxSession {
         let at = self.lanes.position();
         if let Some(lane) = self.lanes.find(data.lane) {
             cx.telemetry().counters.data_packets_received += 1;
-            // The packet may have closed a gap, or reached the barrier that the control lane awaits.
+            // The packet may have closed a gap, or reached the barrier that the control lane
+            // awaits.
             if lane.on_data(data, via, &mut self.path, at, streams, cx)
                 && (lane.receiver.has_backlog() || self.control.held)
             {

@@ -82,8 +82,8 @@ pub enum Notice {
         /// The number at which the stream starts.
         first: u64,
     },
-    /// Stands for further notices of [`HistoryCutShort`](Self::HistoryCutShort) while 16 are unread.
-    /// Each stream's start event says where it begins.
+    /// Stands for further notices of [`HistoryCutShort`](Self::HistoryCutShort) while 16 are
+    /// unread. Each stream's start event says where it begins.
     #[non_exhaustive]
     MoreHistoriesCutShort {
         /// The publishing node, for one subscription. While 256 of these notices are unread, the
@@ -299,8 +299,8 @@ pub enum Notice {
     EtcdLeaseExpired,
     /// etcd has been wiped or restored, so the numbers of views go down.
     EtcdRewound,
-    /// A record in etcd is not encrypted with this node's key, or is not a record. Told at most once
-    /// a minute.
+    /// A record in etcd is not encrypted with this node's key, or is not a record. Told at most
+    /// once a minute.
     #[non_exhaustive]
     EtcdRecordRefused {
         /// Its key in etcd.

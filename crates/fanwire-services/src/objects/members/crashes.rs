@@ -24,7 +24,8 @@ pub struct CrashProbe {
 #[derive(Clone, Copy, Debug)]
 pub(super) struct MemberLifetime {
     pub probe: CrashProbe,
-    /// An address translator may refuse the port, or give it to another node, while the member lives.
+    /// An address translator may refuse the port, or give it to another node, while the member
+    /// lives.
     pub is_translated: bool,
     pub first: Time,
     pub last: Time,

@@ -143,8 +143,8 @@ impl PeerSync {
         for entry in digest.versions.iter().filter(|entry| journal.lacks(entry)) {
             self.note_ahead(now, entry.writer, entry.count, journal.count(entry.writer));
         }
-        // A report may have overtaken a direct message, so only a report's fingerprint is sure to be
-        // the latest.
+        // A report may have overtaken a direct message, so only a report's fingerprint is sure to
+        // be the latest.
         if is_report || self.fingerprint.is_none() {
             (self.fingerprint, self.compared) = (Some((digest.fingerprint, now)), None);
         }

@@ -214,8 +214,8 @@ impl MemberTable {
         }
     }
 
-    /// Looks for reasons to send sync requests: overdue updates and, if this member's state has been
-    /// steady, differences that the version vectors do not explain.
+    /// Looks for reasons to send sync requests: overdue updates and, if this member's state has
+    /// been steady, differences that the version vectors do not explain.
     pub fn check_for_gaps(&mut self, now: Time, store: &ReplicaStore, retention: Duration) {
         // After an update here, a difference that was asked about in vain may have become mendable.
         let has_moved = std::mem::replace(&mut self.compared_at, store.applied.updates)

@@ -1,4 +1,5 @@
-//! A replica's version vector, which says which updates its state includes, and a log of the latest.
+//! A replica's version vector, which says which updates its state includes, and a log of the
+//! latest.
 
 use std::collections::{BTreeMap, VecDeque};
 

@@ -158,7 +158,8 @@ impl ReplicaStore {
     }
 
     /// Whether a member that has a state should take another member's snapshot. If that would undo
-    /// updates, only the member with the lower fingerprint does, so that the two do not swap states.
+    /// updates, only the member with the lower fingerprint does, so that the two do not swap
+    /// states.
     pub fn accepts_snapshot(&self, other: &ReplicaDigest) -> bool {
         if self.map().is_some() {
             return true;

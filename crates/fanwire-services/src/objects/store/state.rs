@@ -8,7 +8,8 @@ use fanwire_proto::{NodeId, Time, try_copy};
 use crate::base::error::{ReplicaError, no_memory};
 use crate::map::LwwMap;
 
-/// An application's state. After an error, which is its cause in words, the member leaves the object.
+/// An application's state. After an error, which is its cause in words, the member leaves the
+/// object.
 pub trait StateMachine: Any + Send {
     fn snapshot(&self) -> Result<Vec<u8>, String>;
     /// Replaces the whole state.

@@ -156,7 +156,8 @@ impl Admission {
     }
 
     /// Decides on an asker's first `count` requests, and then on those at the front that are known
-    /// to have expired. So a request that is about to expire never holds up a later one with time left.
+    /// to have expired. So a request that is about to expire never holds up a later one with time
+    /// left.
     fn decide(&mut self, real: Time, source: NodeId, mut count: usize) {
         let Some(asker) = self.askers.get_mut(&source) else { return };
         while asker.waiting.front().is_some_and(|first| count > 0 || asker.has_expired(real, first))

@@ -80,7 +80,8 @@ impl AskerClock {
     }
 
     pub fn on_request(&mut self, cx: &RunContext<'_>, to: NodeId, request: &RequestMessage<'_>) {
-        // A responder needs the clock again once the margin for drift would take much of the time-out.
+        // A responder needs the clock again once the margin for drift would take much of the
+        // time-out.
         let valid_for = (request.timeout * (DRIFT / 4)).max(REFRESH_INTERVAL * 2);
         if self.served.get(&to).is_none_or(|&served| cx.real - served > valid_for) {
             let new = ExpectedQuery { bytes: 0, deadline: cx.now + QUERY_TIMEOUT };

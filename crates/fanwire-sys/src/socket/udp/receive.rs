@@ -98,8 +98,8 @@ impl ReceiveBatch {
                 let header = &self.headers[slot];
                 source = from_sockaddr(&self.buffers[slot].source);
                 rest = &self.memory[slot * SLOT_STRIDE..][..header.msg_len as usize];
-                // SAFETY: the kernel filled this header, `self` owns its control buffer, and any bytes
-                // make an `int`.
+                // SAFETY: the kernel filled this header, `self` owns its control buffer, and any
+                // bytes make an `int`.
                 let size =
                     unsafe { read_control::<c_int>(&header.msg_hdr, (SOL_UDP, libc::UDP_GRO)) };
                 segment = size.filter(|&size| size > 0).map_or(SLOT_BYTES, |size| size as usize);

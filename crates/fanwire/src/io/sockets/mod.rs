@@ -218,7 +218,8 @@ impl Sockets {
         self.send_udp(Network::A, route, packets)
     }
 
-    /// The channel for which packets on this route are encrypted with the user's secret, if they are.
+    /// The channel for which packets on this route are encrypted with the user's secret, if they
+    /// are.
     #[inline]
     fn encrypted_channel(&self, route: Route) -> Option<Channel> {
         let isolation = self.isolation.as_deref()?;

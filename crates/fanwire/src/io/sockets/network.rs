@@ -136,7 +136,8 @@ struct ConnectedGroup {
 }
 
 impl ConnectedGroup {
-    /// Few enough to follow a change of lanes, and enough to make connecting cheap beside the sends.
+    /// Few enough to follow a change of lanes, and enough to make connecting cheap beside the
+    /// sends.
     const MISSES_BEFORE_CONNECTING: u32 = 16;
 
     /// The address to give with a send to `to`, or `None` if the socket is connected to `to`.

@@ -90,7 +90,8 @@ pub(crate) struct Etcd {
 }
 
 impl Etcd {
-    /// `None` without the setting `etcd`. With it, this waits a while for the node to be registered.
+    /// `None` without the setting `etcd`. With it, this waits a while for the node to be
+    /// registered.
     pub fn start(
         settings: &Settings,
         node: &mut Node,

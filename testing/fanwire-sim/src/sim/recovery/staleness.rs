@@ -1,7 +1,7 @@
 //! Whether a member of a live object has a real reason to stay stale after the faults have stopped.
 //!
-//! The reasons are those that the manual lists. Each is judged from the simulator's own record, counts
-//! only members whose time overlapped, and ends when the members' retention has passed.
+//! The reasons are those that the manual lists. Each is judged from the simulator's own record,
+//! counts only members whose time overlapped, and ends when the members' retention has passed.
 
 use std::collections::BTreeSet;
 
@@ -57,8 +57,9 @@ fn out_of_reach<'a>(sim: &'a Sim, member: &'a Membership) -> impl Iterator<Item 
     })
 }
 
-/// How many of the members that have stopped cannot be shown to have. A refused probe proves nothing
-/// if the node was behind a NAT, or was last heard at an address that it did not yet give as its own.
+/// How many of the members that have stopped cannot be shown to have. A refused probe proves
+/// nothing if the node was behind a NAT, or was last heard at an address that it did not yet give
+/// as its own.
 fn count_undetectable(sim: &Sim, member: &Membership) -> usize {
     let nodes: BTreeSet<_> = out_of_reach(sim, member).map(|other| other.node).collect();
     let is_undetectable = |node: &NodeKey| {
