@@ -22,6 +22,8 @@ mod rates;
 mod silence;
 mod traffic;
 
+use std::collections::BTreeMap;
+use std::net::SocketAddr;
 use std::time::Duration;
 
 use fanwire_proto::wire::{Frames, KeyHandshake, KeyHint, Packet, Run, Subscribe};
@@ -55,6 +57,9 @@ use crate::services::ServiceOracle;
 /// One in this many lossless deliveries is tested for whether its loss would have been excused.
 const SAMPLE_INTERVAL: u64 = 64;
 
+/// The longest that the Join frame for a group is under way on a path without faults.
+const JOIN_IN_FLIGHT: Duration = Duration::from_millis(10);
+
 #[derive(Debug, Default)]
 pub(crate) struct Checkers {
     pub oracle: Oracle,
@@ -73,6 +78,8 @@ pub(crate) struct Checkers {
     offers: HistoryOffers,
     loss_accounting: LossAccounting,
     nonces: Nonces,
+    /// When a datagram last set out for each group.
+    last_multicast: BTreeMap<SocketAddr, Time>,
     lossless_deliveries: u64,
     losses: Totals,
 }
@@ -196,6 +203,17 @@ impl Checkers {
     pub fn on_link_full(&mut self, now: Time, link: LinkId, receiver: Option<NodeKey>) {
         self.rates.on_link_full(link);
         receiver.into_iter().for_each(|node| self.on_setback(node, Span::at(now)));
+    }
+
+    pub fn on_multicast(&mut self, now: Time, group: SocketAddr) {
+        self.last_multicast.insert(group, now);
+    }
+
+    /// A node that joins a busy group has missed the packets that left before its Join frame came.
+    pub fn on_join(&mut self, now: Time, node: NodeKey, group: SocketAddr) {
+        if self.last_multicast.get(&group).is_some_and(|&sent| now - sent <= JOIN_IN_FLIGHT) {
+            self.on_setback(node, Span::at(now));
+        }
     }
 
     pub fn on_setback(&mut self, node: NodeKey, span: Span) {

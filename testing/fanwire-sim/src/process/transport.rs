@@ -176,6 +176,7 @@ impl TransportIo for SimTransport<'_, '_> {
     fn join(&mut self, group: SocketAddr) {
         let longest = self.network.conditions[Lan::First as usize].join_delay;
         self.io.sockets.join(group, self.now + self.rng.up_to(longest));
+        self.checkers.borrow_mut().on_join(self.now, self.node, group);
     }
 
     fn leave(&mut self, group: SocketAddr) {

@@ -54,6 +54,9 @@ impl PacketPath<'_> {
 
     /// Sends a copy towards each node that listens on the datagram's route.
     pub fn fan_out(&mut self, datagram: &Datagram) {
+        if let Route::Group(group) = datagram.route {
+            self.checkers.on_multicast(self.now, group);
+        }
         let listens = |hop: &Hop| {
             let Process { running, io, .. } = &self.processes[hop.to.0];
             *running && !matches!(datagram.route, Route::Group(g) if !io.sockets.has_joined(g))
