@@ -32,6 +32,21 @@ fn a_subscriber_that_was_left_behind_learns_its_exact_loss_on_a_quiet_topic() {
 }
 
 #[test]
+fn a_subscriber_that_rejoined_an_idle_lane_is_waited_for_again() {
+    let config = Config { memory: 4 << 20, ..short_max_stall() };
+    let mut fixture = Fixture::new(config, &[Consumer::default()]);
+    fixture.sim.faults().partition(fixture.publisher, fixture.nodes[0], seconds(1));
+    fixture.publish(5, 10);
+    fixture.sim.run_until_caught_up();
+    fixture.sim.run_for(seconds(5));
+    fixture.sim.faults().partition(fixture.publisher, fixture.nodes[0], millis(50));
+    fixture.publish(5000, 1400);
+    fixture.sim.run_until_caught_up();
+    assert_eq!((fixture.stream(0).lost(), fixture.stream(0).delivered), (5, 5000));
+    assert_eq!(causes(&fixture), [LeftBehindCause::Stalled]);
+}
+
+#[test]
 fn a_short_partition_loses_nothing() {
     let mut fixture = Fixture::with_subscribers(1);
     fixture.sim.faults().partition(fixture.publisher, fixture.nodes[0], seconds(2));

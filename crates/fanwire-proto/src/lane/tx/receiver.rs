@@ -80,8 +80,11 @@ pub(crate) struct ReceiverState {
     pub departure: Option<Departure>,
     /// Its index in the view of the lane's region.
     pub rank: Option<u16>,
-    /// It was evicted as stalled, and holds nobody back until a packet reaches it.
+    /// It was evicted as stalled, and holds nobody back until a packet reaches it or the lane
+    /// falls idle.
     pub on_probation: bool,
+    /// The receiver lacked nothing at the last check for stalls.
+    was_caught_up: bool,
     pub multicast: MulticastStatus,
     /// The lane's group does not serve it.
     pub(super) is_unicast: bool,
@@ -117,6 +120,7 @@ impl ReceiverState {
             departure: None,
             rank: None,
             on_probation: false,
+            was_caught_up: false,
             multicast: MulticastStatus {
                 has_joined,
                 is_down: has_joined && route.starts_unicast(),
@@ -267,6 +271,14 @@ impl ReceiverState {
             self.reset_stall_timer();
             Duration::ZERO
         }
+    }
+
+    /// Call it at each check for stalls. On an idle lane no packet can end a probation, and the next
+    /// burst would overrun a receiver that has long recovered.
+    pub fn end_probation_if_idle(&mut self, sent: u64) {
+        let is_caught_up = !self.lacks(sent);
+        self.on_probation &= !(is_caught_up && self.was_caught_up);
+        self.was_caught_up = is_caught_up;
     }
 
     pub(super) fn reset_stall_timer(&mut self) {

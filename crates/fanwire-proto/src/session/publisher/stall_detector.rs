@@ -95,6 +95,7 @@ impl StallDetector {
         // A subscriber that has yet to reach the barrier at which it joins a lane is judged by its
         // other lanes.
         for receiver in lane.receivers.iter_mut().filter(|r| r.joined_at <= confirmed(r.node)) {
+            receiver.end_probation_if_idle(sent);
             let stalled_for = receiver.stalled_for(now, sent, has_unsent);
             any |= !stalled_for.is_zero();
             if stalled_for >= self.suspect_after {
