@@ -26,6 +26,9 @@ const SAMPLES_PER_TIMEOUT: u32 = 10;
 /// NAKs, and that between two heartbeats.
 const RETRY_INTERVAL: Duration = millis(150);
 
+/// The longest pause in which a large message still counts as arriving.
+const MAX_FRAGMENT_GAP: Duration = millis(50);
+
 /// A subscribing node and a publisher.
 type Session = (NodeKey, NodeKey);
 
@@ -70,6 +73,8 @@ pub(crate) struct Silence {
     activity: Activity,
     /// When each publisher last sent data, to anyone.
     last_sent: BTreeMap<NodeKey, Time>,
+    /// The start of the last sample in which a fragment of a large message arrived.
+    last_fragment: BTreeMap<Session, Time>,
     /// The highest sequence number of each topic that has left its publisher, on each lane.
     /// `LaneId::NONE` stands for the publisher's rings.
     sent: BTreeMap<(NodeKey, TopicId), BTreeMap<LaneId, u64>>,
@@ -122,6 +127,7 @@ impl Silence {
         self.activity.flowing.insert(session);
         if data.frames.into_iter().any(|frame| matches!(frame, Frame::Fragment(_))) {
             self.activity.reassembling.insert(session.0);
+            self.last_fragment.insert(session, self.last_sample);
         }
     }
 
@@ -243,7 +249,12 @@ impl<P: Processes> Sample<'_, P> {
         // Under a small `memory`, a large message waits until another has been reassembled.
         let waits_for_memory =
             held.contains_key(&self.session) && activity.reassembling.contains(&subscriber);
+        // Under a low rate limit, the fragments of one message come less often than the samples.
+        let last_fragment = self.silence.last_fragment.get(&self.session);
+        let is_between_fragments =
+            last_fragment.is_some_and(|&at| self.interval.start - at <= MAX_FRAGMENT_GAP);
         !(waits_for_memory
+            || is_between_fragments
             || activity.flowing.contains(&self.session)
             || self.held(Fault::Paused(subscriber))
             || oracle.sharing_lanes(key, publisher).any(|key| self.held(Fault::QueueFull(key))))
