@@ -15,7 +15,7 @@
   <properties>
     <project.build.sourceEncoding>UTF-8</project.build.sourceEncoding>
     <maven.compiler.release>17</maven.compiler.release>
-    <!-- How the native library is built. `dev` builds faster and runs slower. -->
+    <!-- The Cargo profile of the native library. `dev` builds faster and runs slower. -->
     <native.profile>release</native.profile>
     <surefire.version>3.5.4</surefire.version>
   </properties>
