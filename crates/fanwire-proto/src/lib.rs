@@ -29,6 +29,7 @@ pub use base::interests::Interest;
 pub use base::keys::Keys;
 pub use base::limits;
 pub use base::network::Network;
+pub use base::policy::{FlowPolicy, TopicPolicy, TrafficClass};
 pub use base::reception::Reception;
 pub use base::rng::Rng;
 pub use base::time::{Backoff, RunningClock, Time};

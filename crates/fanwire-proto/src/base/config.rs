@@ -5,7 +5,8 @@ use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 use std::time::Duration;
 
 use super::groups::GroupRange;
-use crate::base::keys::Keys;
+use super::keys::Keys;
+use super::policy::{FlowPolicy, TopicPolicy, TrafficClass};
 
 /// Who may hold a publisher back.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -83,9 +84,17 @@ pub struct Config {
     /// The node's whole memory budget, in bytes. `node/memory.rs` divides it.
     pub memory: usize,
     pub node_timeout: Duration,
+    /// These four and `retain` are the policy of a topic that has none of its own.
     pub pace: Pace,
     pub max_stall: Option<Duration>,
-    /// In bits a second.
+    pub traffic_class: TrafficClass,
+    pub paced_by: Vec<String>,
+    /// A live subscriber is left behind after `max_stall` only if that frees another subscriber.
+    pub waits_for_sole_subscriber: bool,
+    /// The most bytes that are kept for subscribers that have stopped. At most a quarter of
+    /// `memory` is used.
+    pub backlog: usize,
+    /// In bits a second, over all topics.
     pub data_limit: Option<u64>,
     /// In bits a second.
     pub repair_limit: u64,
@@ -102,6 +111,9 @@ pub struct Config {
     pub linger: Duration,
     pub discovery_hold: Duration,
     pub max_lanes: usize,
+    /// The most topics that one barrier goes through, which bounds the time that a join takes from
+    /// the other subscribers.
+    pub topics_per_barrier: usize,
     pub repair: Repair,
     /// Under `repair = peers`: about how many members cache each packet, and the longest time
     /// between two tokens.
@@ -111,6 +123,13 @@ pub struct Config {
 }
 
 impl Config {
+    /// The policy of a topic that has none of its own.
+    pub fn topic_policy(&self) -> TopicPolicy {
+        let (pace, class, paced_by) = (self.pace, self.traffic_class, self.paced_by.clone());
+        let flow = FlowPolicy { pace, data_limit: None, class, paced_by };
+        TopicPolicy { flow, max_stall: self.max_stall, retain: self.retain }
+    }
+
     /// The time between a node's beacons, once it has settled.
     pub(crate) fn beacon_interval(&self) -> Duration {
         (self.node_timeout / 5).min(Duration::from_secs(1))
@@ -155,6 +174,10 @@ impl Default for Config {
             node_timeout: Duration::from_secs(5),
             pace: Pace::Slowest,
             max_stall: Some(Duration::from_secs(10)),
+            traffic_class: TrafficClass::Normal,
+            paced_by: Vec::new(),
+            waits_for_sole_subscriber: false,
+            backlog: 64 << 20,
             data_limit: None,
             repair_limit: 200_000_000,
             min_batch: 0,
@@ -166,6 +189,7 @@ impl Default for Config {
             linger: Duration::from_secs(5),
             discovery_hold: Duration::from_millis(20),
             max_lanes: 32,
+            topics_per_barrier: 2048,
             repair: Repair::Sender,
             replicas: 5,
             token_interval: Duration::from_millis(10),

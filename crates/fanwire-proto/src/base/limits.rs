@@ -8,6 +8,8 @@ pub const MAX_TOPIC: usize = 255;
 pub const MAX_DIRECT: usize = 1 << 30;
 /// The topics that one node may publish.
 pub const MAX_TOPICS: usize = 1 << 20;
+/// The different policies among one node's topics.
+pub const MAX_POLICIES: usize = 64;
 /// The patterns in all of one node's subscriptions.
 pub const MAX_PATTERNS: usize = 16_384;
 /// The other nodes that one node keeps track of.

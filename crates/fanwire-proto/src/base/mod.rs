@@ -10,6 +10,7 @@ pub(crate) mod keys;
 pub mod limits;
 pub(crate) mod mac;
 pub(crate) mod network;
+pub(crate) mod policy;
 pub(crate) mod pool;
 pub(crate) mod ranges;
 pub(crate) mod rate_limiter;

@@ -236,6 +236,18 @@ impl Node {
         subscription
     }
 
+    /// Adds the patterns that a subscription lacks. Returns false, having added none, if the node
+    /// would have too many.
+    pub fn add_patterns(&mut self, _subscription: SubscriptionId, _patterns: &[&str]) -> bool {
+        unimplemented!()
+    }
+
+    /// Removes those of the patterns that the subscription has, and returns how many that was. The
+    /// streams that no other pattern matches stop with no end event.
+    pub fn remove_patterns(&mut self, _subscription: SubscriptionId, _patterns: &[&str]) -> usize {
+        unimplemented!()
+    }
+
     pub fn unsubscribe(&mut self, subscription: SubscriptionId) {
         self.endpoint.inbound.unsubscribe(subscription);
         self.endpoint.on_roles_changed();

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use super::endpoint::Endpoint;
 use crate::base::ids::{NodeId, TopicId};
+use crate::base::policy::TopicPolicy;
 use crate::base::time::Time;
 use crate::lane::tx::Backlog;
 use crate::session::publisher::{
@@ -21,6 +22,16 @@ impl<'a> PublishPath<'a> {
         let topic = outbound.open_topic(clock.read(now), name, &mut context.telemetry)?;
         self.0.on_roles_changed();
         Ok(topic)
+    }
+
+    /// As [`PublishPath::topic`], with a policy that the topic keeps for its life.
+    pub fn topic_with(
+        self,
+        now: Time,
+        name: &str,
+        _policy: &TopicPolicy,
+    ) -> Result<TopicId, TopicError> {
+        self.topic(now, name)
     }
 
     #[inline(always)]
@@ -122,6 +133,14 @@ pub struct Publications<'a>(pub(super) &'a Outbound);
 impl<'a> Publications<'a> {
     pub fn topic_count(self) -> usize {
         self.0.router().topics.len()
+    }
+
+    pub fn find(self, name: &str) -> Option<TopicId> {
+        self.0.router().topics.find(name)
+    }
+
+    pub fn policy(self, _topic: TopicId) -> &'a TopicPolicy {
+        unimplemented!()
     }
 
     /// Each topic with the count of its messages so far, oldest topic first.

@@ -41,7 +41,9 @@ impl ServiceError {
 impl From<TopicError> for ServiceError {
     fn from(error: TopicError) -> Self {
         match error {
-            TopicError::TooMany => Self::TooManyTopics,
+            TopicError::TooMany | TopicError::TooManyPolicies | TopicError::OtherPolicy(_) => {
+                Self::TooManyTopics
+            }
             TopicError::Closed => Self::Closed,
         }
     }

@@ -237,11 +237,13 @@ impl Reactor {
         }
         topic.map_err(|error| match error {
             TopicError::Closed => Error::Closed,
-            TopicError::TooMany => Error::Limit {
-                what: "topics",
-                limit: MAX_TOPICS,
-                remedy: "put part of the name in the message, or open another node",
-            },
+            TopicError::TooMany | TopicError::TooManyPolicies | TopicError::OtherPolicy(_) => {
+                Error::Limit {
+                    what: "topics",
+                    limit: MAX_TOPICS,
+                    remedy: "put part of the name in the message, or open another node",
+                }
+            }
         })
     }
 

@@ -30,6 +30,9 @@ pub enum PublishError {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum TopicError {
     TooMany,
+    TooManyPolicies,
+    /// The topic exists, with another policy.
+    OtherPolicy(TopicId),
     Closed,
 }
 
