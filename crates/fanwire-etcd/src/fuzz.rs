@@ -2,7 +2,7 @@
 
 use fanwire_proto::{SubscriptionId, TopicView};
 
-use crate::desired::{DesiredChanges, DesiredState};
+use crate::desired::{ChangeTracker, DesiredState};
 use crate::gateway::ResponseStream;
 use crate::layout::KeyLayout;
 use crate::mirror::Mirror;
@@ -12,9 +12,9 @@ use crate::plan::TxnPlanner;
 /// topic's view after each response.
 pub fn fuzz_watch(watch: &[u8], topic: &str) -> Vec<TopicView> {
     let (layout, mut mirror) = (KeyLayout::new(0, None), Mirror::default());
-    let (mut changes, mut desired) = (DesiredChanges::default(), DesiredState::default());
-    changes.subscribe(SubscriptionId(1), &[topic]);
-    desired.apply(changes);
+    let (mut changes, mut desired) = (ChangeTracker::default(), DesiredState::default());
+    changes.add_patterns(SubscriptionId(1), &[topic]);
+    desired.apply(changes.take());
     let (mut responses, mut views) = (ResponseStream { status: 200, body: watch }, Vec::new());
     while let Ok(changes) = responses.next_changes() {
         changes.iter().for_each(|change| _ = mirror.apply(change, &layout));

@@ -126,7 +126,7 @@ impl LeaseKeeper {
     fn do_work(&mut self) -> Result<Option<Instant>, GatewayError> {
         let (shared, now) = (self.shared.clone(), Instant::now());
         let SharedState { gateway, layout, .. } = &*shared;
-        let changes = std::mem::take(&mut *lock(&shared.changes));
+        let changes = lock(&shared.changes).take();
         self.desired.apply(changes);
         if let Some(own) = self.own.filter(|_| now >= self.renewal_due) {
             return self.renew(own).map(|()| None);

@@ -42,15 +42,20 @@ impl Membership {
         self.0.wake_keeper();
     }
 
-    /// Adds a topic to the node's record. Like `subscribe` and `unsubscribe`, this never waits for
-    /// etcd or for work on views.
+    /// Adds a topic to the node's record. Like the calls for patterns, this never waits for etcd
+    /// or for work on views.
     pub fn publish(&self, topic: &str) {
         lock(&self.0.changes).publish(topic);
         self.0.wake_keeper();
     }
 
-    pub fn subscribe(&self, subscription: SubscriptionId, patterns: &[&str]) {
-        lock(&self.0.changes).subscribe(subscription, patterns);
+    pub fn add_patterns(&self, subscription: SubscriptionId, patterns: &[&str]) {
+        lock(&self.0.changes).add_patterns(subscription, patterns);
+        self.0.wake_keeper();
+    }
+
+    pub fn remove_patterns(&self, subscription: SubscriptionId, patterns: &[&str]) {
+        lock(&self.0.changes).remove_patterns(subscription, patterns);
         self.0.wake_keeper();
     }
 

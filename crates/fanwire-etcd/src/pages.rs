@@ -29,7 +29,7 @@ pub(crate) fn drafts(
 ) -> Vec<PageDraft> {
     let open = record.entries().filter(|entry| entry.until == OPEN);
     let written: BTreeSet<_> = open.map(|entry| (entry.role, &*entry.name)).collect();
-    let missing = desired.names.keys().filter(|(role, name)| !written.contains(&(*role, name)));
+    let missing = desired.names.iter().filter(|(role, name)| !written.contains(&(*role, name)));
     let mut missing = missing
         .map(|(role, name)| PageEntry {
             role: *role,
@@ -49,7 +49,7 @@ pub(crate) fn drafts(
         let mut entries: Vec<_> = kept.cloned().collect();
         let mut is_changed = false;
         for entry in entries.iter_mut().filter(|entry| entry.until == OPEN) {
-            if !desired.names.contains_key(&(entry.role, entry.name.clone())) {
+            if !desired.names.contains(&(entry.role, entry.name.clone())) {
                 (entry.until, is_changed) = (THIS_WRITE, true);
             }
         }

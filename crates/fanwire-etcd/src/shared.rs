@@ -9,7 +9,7 @@ use fanwire_proto::{Keys, Notice, notice};
 use fanwire_sys::lock;
 use ureq::Agent;
 
-use crate::desired::DesiredChanges;
+use crate::desired::ChangeTracker;
 use crate::gateway::Gateway;
 use crate::layout::{Key, KeyLayout};
 use crate::mirror::Mirror;
@@ -101,7 +101,7 @@ pub(crate) struct SharedState {
     pub layout: KeyLayout,
     pub observer: Arc<dyn Observer>,
     pub state: Mutex<MirrorState>,
-    pub changes: Mutex<DesiredChanges>,
+    pub changes: Mutex<ChangeTracker>,
     /// This node's id and present addresses.
     pub addresses: Mutex<NodeAddresses>,
     pub leaving: AtomicBool,

@@ -8,7 +8,7 @@ use fanwire_proto::wire::{ListedNode, Roles};
 use fanwire_proto::{Keys, Members, NodeId, Notice, Rng, SubscriptionId, TopicView, matches};
 use fanwire_sys::lock;
 
-use crate::desired::{DesiredChanges, DesiredState};
+use crate::desired::{ChangeTracker, DesiredState};
 use crate::layout::{Key, KeyLayout, Registration};
 use crate::mirror::Mirror;
 use crate::observer::Observer;
@@ -44,6 +44,7 @@ struct ModelStore {
 #[derive(Default)]
 struct ModelNode {
     id: Registration,
+    tracker: ChangeTracker,
     desired: DesiredState,
 }
 
@@ -52,15 +53,14 @@ impl ModelNode {
         NodeId::from(self.id as u64)
     }
 
-    fn change_desired(&mut self, change: impl FnOnce(&mut DesiredChanges)) {
-        let mut changes = DesiredChanges::default();
-        change(&mut changes);
-        self.desired.apply(changes);
+    fn change_desired(&mut self, change: impl FnOnce(&mut ChangeTracker)) {
+        change(&mut self.tracker);
+        self.desired.apply(self.tracker.take());
     }
 
     fn roles(&self, topic: &str) -> Roles {
         let has =
-            |role| self.desired.names.keys().any(|(r, name)| *r == role && matches(name, topic));
+            |role| self.desired.names.iter().any(|(r, name)| *r == role && matches(name, topic));
         Roles { publishes: has(Role::Publishes), subscribes: has(Role::Subscribes) }
     }
 }
@@ -170,7 +170,7 @@ fn a_node_that_loads_at_any_revision_has_the_view_and_the_number_of_one_that_wat
             1..=4 => {
                 held.push(SubscriptionId(round));
                 member.change_desired(|w| {
-                    w.subscribe(SubscriptionId(round), &[PATTERNS[draw(5)], PATTERNS[draw(5)]])
+                    w.add_patterns(SubscriptionId(round), &[PATTERNS[draw(5)], PATTERNS[draw(5)]])
                 });
             }
             5..=7 if !held.is_empty() => {
@@ -210,11 +210,11 @@ fn a_node_that_loads_at_any_revision_has_the_view_and_the_number_of_one_that_wat
 fn a_record_stays_small_however_many_subscriptions_come_and_go() {
     let mut store = ModelStore::new(None);
     let mut member = store.join(1);
-    member.change_desired(|changes| changes.subscribe(SubscriptionId(0), &["a.*"]));
+    member.change_desired(|changes| changes.add_patterns(SubscriptionId(0), &["a.*"]));
     for round in 1..60 {
         let names: Vec<_> = (0..100).map(|n| format!("reply.{round}.{n}")).collect();
         let names: Vec<_> = names.iter().map(String::as_str).collect();
-        member.change_desired(|changes| changes.subscribe(SubscriptionId(round), &names));
+        member.change_desired(|changes| changes.add_patterns(SubscriptionId(round), &names));
         store.update_record(&member);
         member.change_desired(|changes| changes.unsubscribe(SubscriptionId(round)));
         store.update_record(&member);

@@ -18,7 +18,8 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 #[derive(thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {
-    /// A setting is misspelt, or has a value that cannot be used.
+    /// A setting of the node or of a topic is misspelt, has a value that cannot be used, or
+    /// contradicts another.
     #[error(transparent)]
     Setting(#[from] SettingError),
 

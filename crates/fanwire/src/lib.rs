@@ -22,7 +22,8 @@
 //!
 //! For each publishing node and topic, from a start point that the subscriber is told, every
 //! message is delivered once, whole and in order, or the subscriber is told exactly which ones it
-//! lost. There is no order across publishers. See [`Event`].
+//! lost. A subscription gets one node's messages in the order of publishing, across the topics that
+//! have the same [`Policy`]. There is no order across publishers. See [`Event`].
 //!
 //! Nothing leaves the host until [`Settings::interface`], [`Settings::peer`] or [`Settings::etcd`]
 //! names a network.
@@ -60,6 +61,7 @@ pub use api::claim::Claim;
 pub use api::feed::Feed;
 pub use api::keygen::generate_key;
 pub use api::node::Node;
+pub use api::patterns::Patterns;
 pub use api::publisher::Publisher;
 pub use api::subscriber::Subscriber;
 pub use api::subscription::{Order, Subscription};
@@ -92,8 +94,8 @@ pub use services::{
 #[doc(hidden)]
 pub use settings::units;
 pub use settings::{
-    Batching, Idle, Pace, Priority, Reactor, Repair, Scope, SettingError, SettingInfo, Settings,
-    Transport,
+    Batching, Idle, Pace, Policy, Priority, Reactor, Repair, Scope, SettingError, SettingInfo,
+    Settings, TrafficClass, Transport,
 };
 
 /// Compiles the examples of the manual.

@@ -1,10 +1,9 @@
 //! Telling an application why its subscription gets nothing.
 
-use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use super::node::Node;
-use crate::diagnostics::silence::{Clue, SilenceAnalysis, wildcard_hint};
+use crate::diagnostics::silence::{Clue, SilenceAnalysis};
 use crate::error::{Result, check_pattern};
 use crate::io::clock::now;
 
@@ -16,9 +15,6 @@ const THREE_BEACONS: Duration = Duration::from_millis(3500);
 
 /// The most topics of one node that are searched.
 const MAX_TOPICS: usize = 10_000;
-
-/// The hints are limited, so that a program which means such names does not lose its other notices.
-const MAX_WILDCARD_HINTS: usize = 16;
 
 impl Node {
     /// Says what this node can see of why nothing arrives for these patterns, the likeliest cause
@@ -71,16 +67,5 @@ impl Node {
         };
         drop(reactor);
         Ok(analysis.clues(&heard))
-    }
-
-    /// Raises a notice for each of these patterns that has another system's wildcard.
-    pub(crate) fn hint_at_wildcards(&self, patterns: &[&str]) {
-        for notice in patterns.iter().filter_map(|pattern| wildcard_hint(pattern)) {
-            if self.wildcard_hints.fetch_add(1, Ordering::Relaxed) < MAX_WILDCARD_HINTS
-                && let Ok(mut reactor) = self.driver.lock()
-            {
-                reactor.node.telemetry_writer().notice(now(), notice);
-            }
-        }
     }
 }

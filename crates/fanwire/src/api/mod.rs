@@ -13,6 +13,7 @@ mod discovery;
 pub(crate) mod feed;
 pub(crate) mod keygen;
 pub(crate) mod node;
+pub(crate) mod patterns;
 pub(crate) mod publisher;
 pub(crate) mod subscriber;
 pub(crate) mod subscription;

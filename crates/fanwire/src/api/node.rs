@@ -2,7 +2,7 @@
 
 use std::net::SocketAddr;
 use std::os::fd::{AsFd, BorrowedFd};
-use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::atomic::Ordering;
 use std::sync::{Arc, Mutex, OnceLock};
 use std::time::{Duration, Instant};
 
@@ -11,6 +11,7 @@ use fanwire_sys::Epoll;
 
 use super::closer::Closer;
 use super::feed::Feed;
+use super::patterns::hint_at_wildcards;
 use super::publisher::Publisher;
 use super::subscriber::{Subscriber, SubscriptionReader};
 use super::subscription::Subscription;
@@ -24,7 +25,7 @@ use crate::runtime::queues::conflation::ConflationBuffer;
 use crate::runtime::queues::event_queue::event_queue;
 use crate::runtime::sink::EventStore;
 use crate::runtime::thread;
-use crate::settings::Settings;
+use crate::settings::{Policy, Settings};
 
 /// After a refused publish, an application's event loop comes back this soon to try again.
 const RETRY_REFUSED: Duration = Duration::from_millis(1);
@@ -47,8 +48,6 @@ pub struct Node {
     epoll: OnceLock<Arc<Epoll>>,
     /// Held during a survey, as the protocol runs only one at a time.
     pub(super) surveying: Mutex<()>,
-    /// How many patterns have had another system's wildcard.
-    pub(super) wildcard_hints: AtomicUsize,
 }
 
 impl Node {
@@ -96,7 +95,6 @@ impl Node {
             closer,
             epoll: OnceLock::new(),
             surveying: Mutex::default(),
-            wildcard_hints: AtomicUsize::new(0),
         })
     }
 
@@ -142,10 +140,23 @@ impl Node {
     ///
     /// # Errors
     ///
-    /// [`Error::Topic`], [`Error::Limit`] or [`Error::Closed`].
+    /// [`Error::Topic`], [`Error::Limit`] or [`Error::Closed`]; [`Error::Setting`] if the topic's
+    /// sections in the settings file contradict the node's settings.
     pub fn publisher(&self, topic: &str) -> Result<Publisher> {
+        self.publisher_with(topic, &Policy::new())
+    }
+
+    /// As [`publisher`](Self::publisher), with a policy that wins over the settings file and the
+    /// node's settings. A topic keeps the policy that it got from its first publisher or feed.
+    ///
+    /// # Errors
+    ///
+    /// As for [`publisher`](Self::publisher). [`Error::Setting`] names both settings if the policy
+    /// contradicts the one that the topic has, has a `data-limit` above the node's, or has
+    /// `paced-by` under the pace `source`.
+    pub fn publisher_with(&self, topic: &str, policy: &Policy) -> Result<Publisher> {
         self.driver.change(|reactor| {
-            let id = reactor.topic(topic)?;
+            let id = reactor.topic(topic, policy, &self.settings)?;
             Ok(Publisher::new(self.driver.clone(), reactor, id, topic))
         })
     }
@@ -167,8 +178,22 @@ impl Node {
         topic: &str,
         fill: impl FnMut(&mut Vec<u8>) -> Fed + Send + 'static,
     ) -> Result<Feed> {
+        self.feed_with(topic, &Policy::new(), fill)
+    }
+
+    /// As [`feed`](Self::feed), with a policy for the topic.
+    ///
+    /// # Errors
+    ///
+    /// As for [`publisher_with`](Self::publisher_with).
+    pub fn feed_with(
+        &self,
+        topic: &str,
+        policy: &Policy,
+        fill: impl FnMut(&mut Vec<u8>) -> Fed + Send + 'static,
+    ) -> Result<Feed> {
         // `fill` may own handles, so it must not be dropped under the lock.
-        let id = self.driver.change(|reactor| reactor.topic(topic))?;
+        let id = self.driver.change(|reactor| reactor.topic(topic, policy, &self.settings))?;
         let link = self.driver.lock()?.feeds.insert(id, topic, Box::new(fill));
         Ok(Feed::new(self.driver.clone(), link))
     }
@@ -202,7 +227,7 @@ impl Node {
         };
         let patterns: Vec<&str> = subscription.patterns.iter().map(String::as_str).collect();
         let id = self.driver.change(|reactor| reactor.subscribe(&patterns, options, store))?;
-        self.hint_at_wildcards(&patterns);
+        hint_at_wildcards(&self.driver, &patterns);
         Ok(Subscriber::new(self.driver.clone(), SubscriptionReader { id, queue, conflation }))
     }
 

@@ -6,6 +6,7 @@ use std::time::Duration;
 use fanwire_proto::SubscriptionId;
 use fanwire_sys::lock;
 
+use super::patterns::Patterns;
 use crate::error::{Error, Result};
 use crate::runtime::driver::Driver;
 use crate::runtime::queues::conflation::ConflationBuffer;
@@ -15,9 +16,9 @@ use crate::runtime::queues::event_queue::{EventReader, EventWriter};
 /// Receives the [`Event`]s of one subscription. From [`Node::subscribe`](crate::Node::subscribe).
 /// Dropping it unsubscribes.
 ///
-/// It has a bounded queue of its own. While that is full, publishers with the pace `slowest`
-/// wait; if nothing is taken from it for their `max-stall`, they go on, and loss events cover
-/// what it missed.
+/// It has a bounded queue of its own, and a share of the node's `backlog` for when it is not read.
+/// While those are full, its topics with the pace `slowest` wait; if nothing is taken for their
+/// `max-stall`, they go on, and loss events cover what it missed.
 #[derive(Debug)]
 pub struct Subscriber {
     pub(crate) driver: Arc<Driver>,
@@ -65,6 +66,11 @@ impl SubscriptionReader {
 impl Subscriber {
     pub(crate) fn new(driver: Arc<Driver>, events: SubscriptionReader) -> Self {
         Self { driver, events }
+    }
+
+    /// A handle that adds patterns to this subscription and removes them.
+    pub fn patterns(&self) -> Patterns {
+        Patterns::new(self.driver.clone(), self.events.id)
     }
 
     /// Waits for the next event.

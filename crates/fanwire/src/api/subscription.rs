@@ -42,6 +42,11 @@ impl Subscription {
         }
     }
 
+    /// No topics yet. [`Subscriber::patterns`](crate::Subscriber::patterns) adds them.
+    pub fn empty() -> Self {
+        Self::new(Vec::<String>::new())
+    }
+
     /// A passive subscription never holds a publisher back: when it falls behind, it gets loss
     /// events instead.
     #[must_use]
@@ -88,9 +93,6 @@ impl Subscription {
         max_delay: Option<Duration>,
         history: u64,
     ) -> Result<SubscriptionOptions> {
-        if self.patterns.is_empty() {
-            check_pattern("")?;
-        }
         self.patterns.iter().try_for_each(|pattern| check_pattern(pattern))?;
         let (arrival, max_delay) =
             (self.order == Order::Arrival, self.max_delay.unwrap_or(max_delay));

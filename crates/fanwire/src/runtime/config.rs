@@ -5,7 +5,7 @@ use std::path::Path;
 
 use fanwire_proto::limits::{IP_AND_UDP_HEADERS, MAX_DATAGRAM};
 use fanwire_proto::wire::UserEnvelope;
-use fanwire_proto::{Config, Identity, Pace, Repair};
+use fanwire_proto::{Config, FlowPolicy, Identity, Repair, TopicPolicy};
 use fanwire_sys::{Interface, hostname};
 
 use crate::error::{Error, Result};
@@ -36,14 +36,18 @@ fn datagram_size(settings: &Settings, interface: &Interface) -> Result<usize> {
     Ok((mtu as usize - IP_AND_UDP_HEADERS).min(MAX_DATAGRAM - UserEnvelope::OVERHEAD))
 }
 
+fn default_name() -> String {
+    let program = std::env::args_os().next().unwrap_or_default();
+    let program = Path::new(&program).file_name().unwrap_or_default().to_string_lossy();
+    format!("{program}@{}", hostname())
+}
+
 pub(super) fn protocol_config(settings: &Settings, io: &NodeIo) -> Result<Config> {
     let (interfaces, sockets) = (Vec::from_iter(io.interfaces()), &io.sockets);
     let (interface, second) = (interfaces[0], interfaces.get(1).copied());
-    let program = std::env::args_os().next().unwrap_or_default();
-    let program = Path::new(&program).file_name().unwrap_or_default().to_string_lossy();
     let narrower = second.filter(|second| second.mtu < interface.mtu).unwrap_or(interface);
     Ok(Config {
-        name: format!("{program}@{}", hostname()),
+        name: settings.name.clone().unwrap_or_else(default_name),
         pid: std::process::id(),
         interface: interface.address.into(),
         redundant: second.map(|second| second.address.into()),
@@ -60,6 +64,8 @@ pub(super) fn protocol_config(settings: &Settings, io: &NodeIo) -> Result<Config
 
 /// The part of the configuration that does not depend on the host.
 fn from_settings(settings: &Settings) -> Config {
+    let TopicPolicy { flow, max_stall, retain } = settings.default_topic_policy();
+    let FlowPolicy { pace, class: traffic_class, paced_by, .. } = flow;
     Config {
         domain: settings.domain,
         transport: settings.transport.fixed(),
@@ -69,18 +75,18 @@ fn from_settings(settings: &Settings) -> Config {
         keys: settings.keys.clone(),
         memory: settings.memory,
         node_timeout: settings.node_timeout,
-        pace: match settings.pace {
-            settings::Pace::Slowest => Pace::Slowest,
-            settings::Pace::Fastest => Pace::Fastest,
-            settings::Pace::Source => Pace::Source,
-        },
-        max_stall: settings.max_stall,
+        pace,
+        max_stall,
+        traffic_class,
+        paced_by,
+        waits_for_sole_subscriber: settings.waits_for_sole_subscriber,
+        backlog: settings.backlog,
         data_limit: settings.data_limit,
         repair_limit: settings.repair_limit,
         min_batch: settings.min_batch,
         max_batch_delay: settings.max_batch_delay,
         max_delay: settings.max_delay,
-        retain: settings.retain,
+        retain,
         retain_bytes: settings.retain_bytes,
         history_limit: settings.history_limit,
         linger: settings.linger,

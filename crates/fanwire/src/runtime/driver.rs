@@ -81,6 +81,8 @@ pub(crate) struct Driver {
     pub stopped: AtomicBool,
     /// A publish has been refused since the application's event loop last prepared to wait.
     pub refused: AtomicBool,
+    /// How many patterns have had another system's wildcard.
+    pub wildcard_hints: AtomicUsize,
     /// The `this_thread` of the thread that holds a claim, and with it a lock; or 0.
     claimant: AtomicUsize,
     /// For the sleeps of a caller-driven node.
@@ -111,6 +113,7 @@ impl Driver {
             progress: Signal::default(),
             stopped: AtomicBool::new(false),
             refused: AtomicBool::new(false),
+            wildcard_hints: AtomicUsize::new(0),
             claimant: AtomicUsize::new(0),
             polled: Mutex::new(PollSet::new()),
         })

@@ -6,7 +6,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use fanwire_proto::limits::{MAX_PATTERNS, MAX_TOPICS};
+use fanwire_proto::limits::{MAX_PATTERNS, MAX_POLICIES, MAX_TOPICS};
 use fanwire_proto::{
     Counters, Node, Notice, Sink, SubscriptionId, SubscriptionOptions, Time, TopicError, TopicId,
 };
@@ -25,10 +25,39 @@ use crate::error::{Error, Result, check_topic};
 use crate::io::NodeIo;
 use crate::io::clock::now;
 use crate::io::interface_info::CurrentInterface;
-use crate::settings::Settings;
+use crate::settings::{Policy, Settings};
 
 /// How often memory that has not been needed is freed.
 const RECLAIM_INTERVAL: Duration = Duration::from_secs(5);
+
+const TOO_MANY_PATTERNS: Error = Error::Limit {
+    what: "patterns",
+    limit: MAX_PATTERNS,
+    remedy: "cover many topics with one wildcard",
+};
+
+const UNSUBSCRIBED: Error = Error::Conflict(
+    "the subscription has ended; keep the Subscriber for as long as its patterns are changed",
+);
+
+fn topic_error(error: TopicError) -> Error {
+    match error {
+        TopicError::Closed => Error::Closed,
+        TopicError::TooMany => Error::Limit {
+            what: "topics",
+            limit: MAX_TOPICS,
+            remedy: "put part of the name in the message, or open another node",
+        },
+        TopicError::TooManyPolicies => Error::Limit {
+            what: "different policies",
+            limit: MAX_POLICIES,
+            remedy: "give more of its topics the same policy, or open another node",
+        },
+        TopicError::OtherPolicy(_) => Error::Conflict(
+            "the topic has another policy, and keeps its first; give all its publishers the same",
+        ),
+    }
+}
 
 #[derive(Debug)]
 pub(crate) struct Reactor {
@@ -225,26 +254,28 @@ impl Reactor {
 
 /// The application's calls.
 impl Reactor {
-    pub fn topic(&mut self, name: &str) -> Result<TopicId> {
+    /// Finds or makes a topic. A new one gets `policy`, and from `settings` what that leaves out.
+    pub fn topic(&mut self, name: &str, policy: &Policy, settings: &Settings) -> Result<TopicId> {
         check_topic(name)?;
-        if !self.shutdown.is_open() {
-            return Err(Error::Closed);
-        }
-        let known = self.node.publications().topic_count();
-        let topic = self.node.publish_path().topic(now(), name);
-        if self.node.publications().topic_count() > known {
-            self.view_source.etcd.iter().for_each(|etcd| etcd.publish(name));
-        }
-        topic.map_err(|error| match error {
-            TopicError::Closed => Error::Closed,
-            TopicError::TooMany | TopicError::TooManyPolicies | TopicError::OtherPolicy(_) => {
-                Error::Limit {
-                    what: "topics",
-                    limit: MAX_TOPICS,
-                    remedy: "put part of the name in the message, or open another node",
-                }
+        self.check_open()?;
+        let publications = self.node.publications();
+        if let Some(topic) = publications.find(name) {
+            if !policy.is_empty() {
+                settings.check_unchanged(name, publications.policy(topic), policy)?;
             }
-        })
+            return Ok(topic);
+        }
+        let topic = match settings.topic_policy(name, policy)? {
+            Some(policy) => self.node.publish_path().topic_with(now(), name, &policy),
+            None => self.node.publish_path().topic(now(), name),
+        };
+        let topic = topic.map_err(topic_error)?;
+        self.view_source.etcd.iter().for_each(|etcd| etcd.publish(name));
+        Ok(topic)
+    }
+
+    fn check_open(&self) -> Result<()> {
+        if self.shutdown.is_open() { Ok(()) } else { Err(Error::Closed) }
     }
 
     pub fn subscribe(
@@ -254,18 +285,39 @@ impl Reactor {
         store: EventStore,
     ) -> Result<SubscriptionId> {
         let io = self.io.as_mut().filter(|_| self.shutdown.is_open()).ok_or(Error::Closed)?;
-        let subscription = self.node.subscribe(patterns, options).ok_or(Error::Limit {
-            what: "patterns",
-            limit: MAX_PATTERNS,
-            remedy: "cover many topics with one wildcard",
-        })?;
+        let subscription = self.node.subscribe(patterns, options).ok_or(TOO_MANY_PATTERNS)?;
         self.sink.insert(subscription, store, options.passive || options.max_delay.is_some());
-        self.view_source.etcd.iter().for_each(|etcd| etcd.subscribe(subscription, patterns));
+        self.view_source.etcd.iter().for_each(|etcd| etcd.add_patterns(subscription, patterns));
         // The size of the receive buffer matters only once the node subscribes.
         if let Some(notice) = io.capped_buffer.take() {
             self.node.telemetry_writer().notice(now(), notice);
         }
         Ok(subscription)
+    }
+
+    pub fn add_patterns(&mut self, subscription: SubscriptionId, patterns: &[&str]) -> Result<()> {
+        self.check_subscribed(subscription)?;
+        if !self.node.add_patterns(subscription, patterns) {
+            return Err(TOO_MANY_PATTERNS);
+        }
+        self.view_source.etcd.iter().for_each(|etcd| etcd.add_patterns(subscription, patterns));
+        Ok(())
+    }
+
+    /// Returns how many of the patterns the subscription had.
+    pub fn remove_patterns(
+        &mut self,
+        subscription: SubscriptionId,
+        patterns: &[&str],
+    ) -> Result<usize> {
+        self.check_subscribed(subscription)?;
+        self.view_source.etcd.iter().for_each(|etcd| etcd.remove_patterns(subscription, patterns));
+        Ok(self.node.remove_patterns(subscription, patterns))
+    }
+
+    fn check_subscribed(&self, subscription: SubscriptionId) -> Result<()> {
+        self.check_open()?;
+        if self.sink.contains(subscription) { Ok(()) } else { Err(UNSUBSCRIBED) }
     }
 
     pub fn unsubscribe(&mut self, subscription: SubscriptionId) {

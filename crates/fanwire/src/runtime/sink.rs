@@ -102,6 +102,10 @@ impl SubscriptionSink {
         }
     }
 
+    pub fn contains(&self, subscription: SubscriptionId) -> bool {
+        self.entries.contains_key(&subscription)
+    }
+
     fn stores(&self) -> impl Iterator<Item = &EventStore> {
         self.entries.values().map(|entry| &entry.store)
     }

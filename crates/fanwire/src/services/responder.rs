@@ -13,6 +13,7 @@ use super::ServiceResource;
 use super::call::{ServiceCall, block_unless};
 use super::errors::{check_responder, to_error};
 use crate::Node;
+use crate::api::patterns::hint_at_wildcards;
 use crate::error::{Error, Result};
 use crate::io::clock::now;
 use crate::runtime::driver::Driver;
@@ -28,7 +29,7 @@ impl Node {
         check_responder(pattern)?;
         let respond = |call: ServiceCall<'_>| call.services.respond(call.now, call.node, pattern);
         let id = self.driver.call(|call| respond(call).map_err(to_error(pattern)))?;
-        self.hint_at_wildcards(&[pattern]);
+        hint_at_wildcards(&self.driver, &[pattern]);
         Ok(Responder { driver: self.driver.clone(), id })
     }
 }

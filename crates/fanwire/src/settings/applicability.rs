@@ -45,8 +45,6 @@ impl Settings {
         );
         let rules = [
             ("max-batch-delay", !self.is_set("min-batch"), without("min-batch")),
-            ("retain-bytes", !self.is_set("retain"), without("retain")),
-            ("history-limit", !self.is_set("retain"), without("retain")),
             ("tcp-buffer", lacks_tcp, with_transport()),
             ("tcp-nodelay", lacks_tcp, with_transport()),
             ("inject-loss", lacks_udp && self.inject_loss > 0.0, with_transport()),

@@ -11,13 +11,15 @@ use fanwire_proto::{GroupRange, Keys};
 
 use super::error::SettingSource;
 use super::kinds::addresses::{AdvertisedAddress, Endpoints, ListenAddress, Peers};
-use super::kinds::choices::{Batching, Pace, Reactor, Repair, TRANSPORTS, Transport};
+use super::kinds::choices::{Batching, Pace, Reactor, Repair, TRANSPORTS, TrafficClass, Transport};
 use super::kinds::files::{KeyFiles, PemFile};
+use super::kinds::node_names::{NamePatterns, NodeName};
 use super::kinds::scheduling::{Idle, IdleStrategies, Priorities, Priority};
 use super::kinds::{
-    BitRate, Count, Groups, Integer, InterfaceSpec, Kind, OneOf, Percentage, SizeRange, Switch,
-    TimeRange, Ttl, or_auto, or_never, or_none,
+    BitRate, Count, Groups, Integer, InterfaceSpec, Kind, MAX_STALL, OneOf, Percentage, SizeRange,
+    Switch, TimeRange, Ttl, YEAR, or_auto, or_never, or_none,
 };
+use super::sections::Sections;
 
 /// Which side of a node a setting affects.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -76,6 +78,10 @@ macro_rules! settings {
             $(pub(crate) $field: $type,)*
             /// What `key-file` holds. It is read once, as the node opens.
             pub(crate) keys: Option<Keys>,
+            /// The file's `[[topic]]` sections.
+            pub(super) sections: Sections,
+            /// Set by [`wait_for_sole_subscriber`](Self::wait_for_sole_subscriber).
+            pub(crate) waits_for_sole_subscriber: bool,
             pub(super) given: BTreeMap<&'static str, SettingSource>,
         }
 
@@ -84,6 +90,8 @@ macro_rules! settings {
                 Settings {
                     $($field: $kind.parse($default).expect("the table's defaults are valid"),)*
                     keys: None,
+                    sections: Sections::default(),
+                    waits_for_sole_subscriber: false,
                     given: BTreeMap::new(),
                 }
             }
@@ -124,9 +132,6 @@ macro_rules! settings {
 const KIB: usize = 1 << 10;
 const MIB: usize = 1 << 20;
 const GIB: usize = 1 << 30;
-
-/// Keeps every deadline far from overflow.
-const YEAR: Duration = Duration::from_secs(365 * 86_400);
 
 // An entry has three lines:
 //
@@ -172,6 +177,10 @@ settings! {
     Node "domain" "N" = "0",
     domain: u32 = Integer(0..=u32::MAX), fn(u32),
     "Nodes of different domains never exchange messages";
+
+    Node "name" "NAME" = "auto",
+    name: Option<String> = or_auto(NodeName),
+    "What ls, top, metrics, notices and a publisher's paced-by call this node; auto is program@host";
 
     Node "key-file" "FILE" = "none",
     key_files: Vec<PathBuf> = KeyFiles,
@@ -241,6 +250,10 @@ settings! {
     memory: usize = SizeRange(4 * MIB..=usize::MAX), fn(usize),
     "The most to hold in packets, streams and all else that other nodes cause, taken only as needed";
 
+    Node "backlog" "SIZE" = "64MiB",
+    backlog: usize = SizeRange(0..=usize::MAX), fn(usize),
+    "The most to keep for subscribers that have stopped, so that the others go on; at most a quarter of memory";
+
     Node "node-timeout" "TIME" = "5s",
     node_timeout: Duration = TimeRange(Duration::from_millis(50)..=YEAR), fn(Duration),
     "Declare a node gone after it has been silent for this long";
@@ -263,13 +276,20 @@ settings! {
     "Who may hold the publisher back: the slowest subscriber, the fastest, or nobody";
 
     Publisher "max-stall" "TIME|never" = "10s",
-    max_stall: Option<Duration> = or_never(TimeRange(Duration::from_millis(1)..=YEAR)),
-    fn(impl Into<Option<Duration>>),
+    max_stall: Option<Duration> = MAX_STALL, fn(impl Into<Option<Duration>>),
     "Leave behind a subscriber that holds the publisher back without progress for this long";
 
     Publisher "data-limit" "RATE|none" = "none",
     data_limit: Option<u64> = or_none(BitRate), fn(impl Into<Option<u64>>),
     "The most bandwidth for new data, over all topics (in code, bits a second)";
+
+    Publisher "traffic-class" "urgent|normal|bulk" = "normal",
+    traffic_class: TrafficClass = OneOf(TrafficClass::CHOICES), fn(TrafficClass),
+    "Which of the node's topics are sent first when they compete";
+
+    Publisher "paced-by" "NAME[,NAME]" = "*",
+    paced_by: Vec<String> = NamePatterns,
+    "The nodes that may hold the publisher back, by name; any other loses what it cannot keep up with";
 
     Publisher "repair" "sender|peers" = "sender",
     repair: Repair = OneOf(Repair::CHOICES), fn(Repair),
@@ -317,7 +337,7 @@ settings! {
 
     Publisher "max-lanes" "N" = "32",
     max_lanes: usize = Integer(1..=MAX_LANES), fn(usize),
-    "The most packet streams to keep; beyond it, topics with different subscribers share one";
+    "The most packet streams for the topics of one policy; beyond it, subscriptions that want different topics share one";
 
     Subscriber "history" "N" = "0",
     history: u64 = Count, fn(u64),

@@ -9,7 +9,7 @@ use std::path::Path;
 
 use super::catalog::CATALOG;
 use super::error::{Problem, SettingError, SettingSource};
-use super::{Settings, names};
+use super::{Settings, spelling};
 
 const PREFIX: &str = "FANWIRE_";
 const CONFIG: &str = "FANWIRE_CONFIG";
@@ -40,7 +40,7 @@ impl Environment {
         for (variable, value) in self.0.iter().filter(|(variable, _)| *variable != CONFIG) {
             let (name, value) = (&variable[PREFIX.len()..], value.to_string_lossy());
             let (wanted, source) =
-                (names::canonical(name), SettingSource::Variable(variable.clone()));
+                (spelling::canonical(name), SettingSource::Variable(variable.clone()));
             if is_service_link(&wanted, value.trim()) {
                 continue;
             }
@@ -78,6 +78,8 @@ fn near_miss(wanted: &str, value: &str) -> Option<&'static str> {
     let candidates = CATALOG.iter().map(|setting| setting.name).chain(["config"]);
     let takes_value = |name: &str| match name {
         "config" => Path::new(value).is_file(),
+        // These take any text, so the value says nothing of what was meant.
+        "name" | "paced-by" => false,
         _ => Settings::new().set(name, value).is_ok(),
     };
     let words: Vec<_> = wanted.split('-').collect();
@@ -90,7 +92,7 @@ fn near_miss(wanted: &str, value: &str) -> Option<&'static str> {
     // A key that is passed over leaves the traffic in the clear, so any form of its name counts.
     let key_file = matches!(words[..], ["key" | "keys", ..] | ["shared" | "secret", "key", ..]);
     let key_file = key_file.then_some("key-file");
-    names::misspelling_of(wanted, candidates.clone(), |name| (name.len() / 4).max(1))
+    spelling::misspelling_of(wanted, candidates.clone(), |name| (name.len() / 4).max(1))
         .or(key_file)
         .or_else(|| candidates.clone().find(|name| shares_words(name) && takes_value(name)))
 }

@@ -26,12 +26,34 @@ impl fmt::Display for SettingSource {
     }
 }
 
+impl SettingSource {
+    /// Where a second setting was given, for an error that names two.
+    pub fn place(&self) -> String {
+        match self {
+            SettingSource::Call => "from a flag or a call".into(),
+            SettingSource::Variable(name) => format!("from the variable {name}"),
+            SettingSource::File { path, line } => format!("from {}, line {line}", path.display()),
+        }
+    }
+
+    /// Whether a setting from here replaces one from `other`.
+    pub fn outranks(&self, other: &Self) -> bool {
+        matches!(
+            (self, other),
+            (Self::Call, Self::Variable(_) | Self::File { .. })
+                | (Self::Variable(_), Self::File { .. })
+        )
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub(super) enum Problem {
     #[error("there is no setting {name:?}; did you mean {suggestion}?")]
     Misspelt { name: String, suggestion: String },
     #[error("there is no setting {name:?}; the settings are {known}")]
     Unknown { name: String, known: String },
+    #[error("a topic has no setting {name:?}; it has {known}, and the rest belong to the node")]
+    NotForTopics { name: String, known: String },
     #[error("{name} cannot be {value:?}: {reason}")]
     Value { name: &'static str, value: String, reason: String },
     #[error("{name} is already set on line {first_line}; remove one of the two")]

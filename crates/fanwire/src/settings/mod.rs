@@ -2,7 +2,8 @@
 //!
 //! To add a setting, add an entry to the table in `catalog`, which gives it its field, method,
 //! flag, variable and key. `kinds` has the types of value. A rule that joins two settings goes in
-//! `validation` or `applicability`. This folder uses no other module of the crate.
+//! `validation` or `applicability`. `policy` has the settings that a topic may have of its own.
+//! This folder uses no other module of the crate.
 
 mod applicability;
 mod catalog;
@@ -13,8 +14,12 @@ mod key_file;
 mod kinds;
 mod names;
 mod paths;
+mod policy;
+mod sections;
+mod spelling;
 #[cfg(test)]
 mod tests;
+mod topic_policy;
 #[doc(hidden)]
 pub mod units;
 mod validation;
@@ -28,9 +33,11 @@ pub use self::catalog::{Scope, SettingInfo, Settings};
 use self::environment::Environment;
 pub use self::error::SettingError;
 use self::error::{Problem, SettingSource};
-pub use self::kinds::choices::{Batching, Pace, Reactor, Repair, Transport};
+pub use self::kinds::choices::{Batching, Pace, Reactor, Repair, TrafficClass, Transport};
 use self::kinds::endpoint::Endpoint;
+use self::kinds::node_names::NamePatterns;
 pub use self::kinds::scheduling::{Idle, Priority};
+pub use self::policy::Policy;
 
 impl Settings {
     /// The defaults, whatever the environment says.
@@ -53,7 +60,8 @@ impl Settings {
     /// # Errors
     ///
     /// If the file cannot be read, is not TOML or has an unknown name, if a variable's name is
-    /// nearly a setting's, or if a value is bad.
+    /// nearly a setting's, if a value is bad, or if a `[[topic]]` section contradicts the rest of
+    /// the file.
     pub fn load(file: Option<&Path>) -> Result<Settings, SettingError> {
         Settings::load_from(file, &Environment::new(std::env::vars_os()))
     }
@@ -84,7 +92,34 @@ impl Settings {
 
     /// Whether a file, a variable or a call gave this setting.
     pub fn is_set(&self, name: &str) -> bool {
-        self.given.contains_key(names::canonical(name).as_str())
+        self.given.contains_key(spelling::canonical(name).as_str())
+    }
+
+    /// What `fanwire ls`, `top`, metrics, notices and a publisher's `paced-by` call this node: at
+    /// most 64 bytes, with no control characters. The default is `program@host`.
+    #[must_use]
+    pub fn name(mut self, name: impl Into<String>) -> Settings {
+        self.name = Some(name.into());
+        self.given.insert("name", SettingSource::Call);
+        self
+    }
+
+    /// Lets only the nodes with these [names](Self::name) hold this node's topics back. `*` stands
+    /// for any characters. Any other node loses what it cannot keep up with.
+    #[must_use]
+    pub fn paced_by(mut self, names: impl IntoIterator<Item = impl Into<String>>) -> Settings {
+        self.paced_by = NamePatterns::normalise(names);
+        self.given.insert("paced-by", SettingSource::Call);
+        self
+    }
+
+    /// Leaves a live subscriber behind only if that frees another. For a publisher whose input can
+    /// wait.
+    #[doc(hidden)]
+    #[must_use]
+    pub fn wait_for_sole_subscriber(mut self) -> Settings {
+        self.waits_for_sole_subscriber = true;
+        self
     }
 
     /// The network to use, by interface name, IP address or CIDR block. Without one, a

@@ -2,10 +2,7 @@
 
 use super::catalog::{CATALOG, SettingInfo};
 use super::error::{Problem, SettingError, SettingSource};
-
-pub(super) fn canonical(name: &str) -> String {
-    name.trim().to_ascii_lowercase().replace('_', "-")
-}
+use super::spelling::{canonical, misspelling_of};
 
 pub(super) fn find(
     name: &str,
@@ -27,14 +24,4 @@ fn explain(name: &str, wanted: &str) -> Problem {
         Some(near) => Problem::Misspelt { name, suggestion: near.into() },
         None => Problem::Unknown { name, known: names.collect::<Vec<_>>().join(", ") },
     }
-}
-
-/// The nearest of `names`, if it is no more keystrokes away than are `allowed` for it.
-pub(super) fn misspelling_of(
-    wanted: &str,
-    names: impl Iterator<Item = &'static str>,
-    allowed: fn(&str) -> usize,
-) -> Option<&'static str> {
-    let (keystrokes, name) = names.map(|name| (strsim::osa_distance(wanted, name), name)).min()?;
-    (keystrokes <= allowed(name)).then_some(name)
 }

@@ -192,7 +192,7 @@ fn a_variable_that_nearly_names_a_setting_or_has_a_bad_value_is_refused() {
 #[test]
 fn a_shared_file_may_hold_what_this_node_cannot_use() {
     let file = "tcp-buffer = \"1MiB\"\ntcp-nodelay = false\ninject-loss = \"1%\"\n\
-                repair = \"peers\"\nreplicas = 3\nretain-bytes = \"1MiB\"\n\
+                repair = \"peers\"\nreplicas = 3\n\
                 max-batch-delay = \"1ms\"\netcd-ca = \"ca.pem\"\ncpu = 1\npriority = \"raised\"";
     let choose = |settings: Settings| settings.transport(Transport::Shm).reactor(Reactor::Caller);
     let mut settings = choose(from_file(file).unwrap());

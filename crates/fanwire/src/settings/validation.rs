@@ -3,6 +3,10 @@
 use super::catalog::{CATALOG, Settings};
 use super::error::SettingError;
 use super::kinds::choices::Transport;
+use super::units::format_size;
+
+/// `memory` is at least this many times `backlog`.
+const MEMORY_PER_BACKLOG: usize = 4;
 
 /// The settings that need the Cargo feature of the same name, and whether this build has it.
 const FEATURES: [(&str, bool); 2] =
@@ -31,9 +35,31 @@ impl Settings {
             let reason = format!("{other} is the same; choose two different ports");
             return Err(self.setting_error(given, reason));
         }
+        self.make_room_for_backlog()?;
+        self.check_node_policy()?;
         self.validate_redundancy()?;
         self.validate_etcd()?;
         self.validate_scheduling()
+    }
+
+    /// Raises the default `memory` for a large backlog. The default backlog shrinks instead, in the
+    /// protocol.
+    fn make_room_for_backlog(&mut self) -> Result<(), SettingError> {
+        let needed = self.backlog.saturating_mul(MEMORY_PER_BACKLOG);
+        match self.given.get("memory") {
+            None => self.memory = self.memory.max(needed),
+            Some(source) if self.is_set("backlog") && needed > self.memory => {
+                let [memory, needed] = [self.memory, needed].map(|size| format_size(size as u64));
+                let reason = format!(
+                    "it is over a quarter of memory, which is {memory} ({}); raise memory to \
+                     {needed}, or lower backlog",
+                    source.place()
+                );
+                return Err(self.setting_error("backlog", reason));
+            }
+            Some(_) => {}
+        }
+        Ok(())
     }
 
     fn validate_redundancy(&self) -> Result<(), SettingError> {

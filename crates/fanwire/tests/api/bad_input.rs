@@ -11,8 +11,7 @@ fn bad_names_are_refused_with_their_cause() {
     assert!(message(node.publisher("a.*").unwrap_err()).contains("only a subscription"));
     assert!(message(node.subscribe("a..b").unwrap_err()).contains("empty part"));
     assert!(message(node.publisher(&"x".repeat(100_000)).unwrap_err()).len() < 200);
-    let none = node.subscribe_with(Subscription::new([""; 0]));
-    assert!(matches!(none, Err(Error::Pattern { .. })));
+    assert!(matches!(node.subscribe(""), Err(Error::Pattern { .. })));
     let many = node.subscribe_with(Subscription::new((0..20_000).map(|n| format!("t{n}"))));
     assert!(matches!(many, Err(Error::Limit { limit: 16_384, .. })));
 }

@@ -4,7 +4,7 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::thread;
 use std::time::Duration;
 
-use fanwire::{Event, Fed, Node, Order, Reactor, Settings, Subscriber, Subscription};
+use fanwire::{Event, Fed, Node, Order, Settings, Subscriber, Subscription};
 
 use crate::support::*;
 
@@ -188,12 +188,7 @@ fn a_subscriber_that_comes_while_the_publisher_lingers_gets_a_whole_stream() {
 }
 
 #[test]
-fn the_bounds_of_a_history_are_refused_without_one() {
-    let settings = private_domain(Reactor::Thread);
-    for (name, value) in [("retain-bytes", "1MiB"), ("history-limit", "1Mbit")] {
-        let refusal = Node::open(settings.clone().set(name, value).unwrap()).unwrap_err();
-        assert!(refusal.to_string().contains("no effect without retain"), "{refusal}");
-    }
+fn retain_and_history_take_counts() {
     assert_eq!(
         Settings::new().set("retain", "40k").unwrap().get("retain").unwrap().unwrap(),
         "40000"

@@ -45,6 +45,7 @@ enum Action {
 #[derive(Debug, clap::Args)]
 pub struct Args {
     /// A dotted name, such as config.routes
+    #[arg(id = "map", value_name = "NAME")]
     name: String,
     action: Action,
     /// For set, get and remove

@@ -24,10 +24,16 @@ use job::{PublishEnd, PublishJob};
 /// host and for several lost solicitations, and still feels immediate.
 const DISCOVERY_HOLD: Duration = Duration::from_millis(150);
 
+const RETENTION_FLAGS: [&str; 2] = ["retain-bytes", "history-limit"];
+
 #[derive(Debug, clap::Args)]
 #[command(mut_arg("discovery-hold", |arg| arg.help(
     "How long to hold the first messages, so that running subscribers can join \
      [default: 150ms, or 20ms with --wait-for]"
+)))]
+#[command(mut_arg("max-stall", |arg| arg.help(
+    "Leave behind a subscriber that holds the publisher back without progress for this long \
+     [default: 10s, and only if that frees another subscriber]"
 )))]
 pub struct Args {
     /// A dotted name, such as prices.XNAS.AAPL
@@ -62,6 +68,16 @@ fn parse_rate(text: &str) -> Result<NonZeroU64, String> {
 pub fn run(args: Args) -> Result<Outcome, Failure> {
     fanwire::check_topic(&args.topic)?;
     let mut settings = args.node.settings()?;
+    let policy = settings.policy_for(&args.topic, &args.node.policy()?)?;
+    if policy.get("max-stall")?.is_none() {
+        settings = settings.wait_for_sole_subscriber();
+    }
+    if policy.get("retain")?.is_none()
+        && let Some(flag) = RETENTION_FLAGS.into_iter().find(|flag| args.node.has_flag(flag))
+    {
+        let advice = format_args!("--{flag} has no effect without retain; set that too");
+        return Err(Failure::usage(advice));
+    }
     let wait_for = args.wait_for.unwrap_or(0);
     if wait_for == 0 && !settings.is_set("discovery-hold") {
         settings = settings.discovery_hold(DISCOVERY_HOLD);
@@ -72,7 +88,7 @@ pub fn run(args: Args) -> Result<Outcome, Failure> {
     let hints = Hints::new(&settings)?;
     let min_batch = settings.get("min-batch")?;
     let node_batches = min_batch.is_some_and(|size| parse_size(&size).is_ok_and(|size| size > 0));
-    let retains = settings.get("retain")?.is_some_and(|count| count != "0");
+    let retains = policy.get("retain")?.is_some_and(|count| count != "0");
     let linger = settings
         .get("linger")?
         .filter(|time| retains && parse_duration(time).is_ok_and(|t| !t.is_zero()));
@@ -84,7 +100,7 @@ pub fn run(args: Args) -> Result<Outcome, Failure> {
         let totals = Arc::new(Totals::default());
         let job = PublishJob {
             node: node.clone(),
-            publisher: node.publisher(&args.topic)?,
+            publisher: node.publisher_with(&args.topic, &args.node.policy()?)?,
             input,
             wait_for,
             timeout: args.timeout.unwrap_or(Duration::MAX),

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use clap::{Arg, ArgAction, ArgMatches, Command, value_parser};
-use fanwire::{Idle, Node, Priority, Reactor, Scope, SettingInfo, Settings};
+use fanwire::{Idle, Node, Policy, Priority, Reactor, Scope, SettingInfo, Settings};
 
 use super::lifecycle::OpenNode;
 use crate::common::Failure;
@@ -14,7 +14,7 @@ pub const SETTINGS_HEADING: &str =
     "Settings (also FANWIRE_* variables, and keys of the --config file)";
 
 /// Flags whose values add up. Any other flag replaces its earlier value.
-const REPEATABLE: [&str; 3] = ["peer", "etcd", "key-file"];
+const REPEATABLE: [&str; 4] = ["peer", "etcd", "key-file", "paced-by"];
 
 const HISTORY_SETTINGS: [&str; 4] = ["history", "history-limit", "retain", "retain-bytes"];
 
@@ -94,7 +94,8 @@ impl NodeArgs {
         let mut settings = Settings::load(self.config.as_deref())?.reactor(Reactor::Thread);
         if self.role == Role::Observer {
             // The file and the variables are those of the node being observed. That node has the
-            // ports, and the observer should not compete with it for its core.
+            // name and the ports, and the observer should not compete with it for its core.
+            settings = settings.set("name", "auto")?;
             settings = settings.metrics(None).port(0).set("advertise", "none")?;
             settings = settings.cpu(None).priority(Priority::Normal).idle(Idle::Sleep);
         }
@@ -102,6 +103,17 @@ impl NodeArgs {
             settings = settings.cpu(None);
         }
         (self.flags.iter()).try_fold(settings, |all, (name, value)| set_from_flag(all, name, value))
+    }
+
+    /// The flags that a topic can have of its own. Given for the topic, they win over the file's
+    /// sections, as they do over the rest of the file.
+    pub fn policy(&self) -> Result<Policy, Failure> {
+        let mut flags = self.flags.iter().filter(|(name, _)| Policy::NAMES.contains(name));
+        Ok(flags.try_fold(Policy::new(), |policy, (name, value)| policy.set(name, value))?)
+    }
+
+    pub fn has_flag(&self, name: &str) -> bool {
+        self.flags.iter().any(|(flag, _)| *flag == name)
     }
 
     /// Opens a node and runs `work` on it. However that ends, the node is then closed and `--stats`

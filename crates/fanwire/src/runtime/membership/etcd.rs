@@ -137,8 +137,12 @@ impl Etcd {
         self.membership.publish(topic);
     }
 
-    pub fn subscribe(&self, subscription: SubscriptionId, patterns: &[&str]) {
-        self.membership.subscribe(subscription, patterns);
+    pub fn add_patterns(&self, subscription: SubscriptionId, patterns: &[&str]) {
+        self.membership.add_patterns(subscription, patterns);
+    }
+
+    pub fn remove_patterns(&self, subscription: SubscriptionId, patterns: &[&str]) {
+        self.membership.remove_patterns(subscription, patterns);
     }
 
     pub fn unsubscribe(&self, subscription: SubscriptionId) {

@@ -28,7 +28,9 @@ impl Etcd {
 
     pub fn publish(&self, _: &str) {}
 
-    pub fn subscribe(&self, _: SubscriptionId, _: &[&str]) {}
+    pub fn add_patterns(&self, _: SubscriptionId, _: &[&str]) {}
+
+    pub fn remove_patterns(&self, _: SubscriptionId, _: &[&str]) {}
 
     pub fn unsubscribe(&self, _: SubscriptionId) {}
 

@@ -87,3 +87,15 @@ choices! {
         Source = "source",
     }
 }
+
+choices! {
+    /// Which of a node's topics are sent first when they compete. No class is starved.
+    TrafficClass {
+        /// Before the others, as for commands.
+        Urgent = "urgent",
+        /// The default.
+        Normal = "normal",
+        /// After the others, as for camera frames or files.
+        Bulk = "bulk",
+    }
+}

@@ -4,6 +4,7 @@ pub(super) mod addresses;
 pub(super) mod choices;
 pub(super) mod endpoint;
 pub(super) mod files;
+pub(super) mod node_names;
 pub(super) mod scheduling;
 
 use std::fmt::Display;
@@ -132,6 +133,13 @@ impl Kind for SizeRange {
         self.require(self.0.contains(value))
     }
 }
+
+/// Keeps every deadline far from overflow.
+pub(super) const YEAR: Duration = Duration::from_secs(365 * 86_400);
+
+/// The values of `max-stall`, which a node and a topic both have.
+pub(super) const MAX_STALL: Optional<TimeRange> =
+    or_never(TimeRange(RangeInclusive::new(Duration::from_millis(1), YEAR)));
 
 pub(super) struct TimeRange(pub RangeInclusive<Duration>);
 
@@ -265,7 +273,7 @@ pub(super) fn or_auto<K>(kind: K) -> Optional<K> {
 }
 
 /// A time limit, or `never` for no limit.
-pub(super) fn or_never<K>(kind: K) -> Optional<K> {
+pub(super) const fn or_never<K>(kind: K) -> Optional<K> {
     Optional { kind, word: "never", shows_word: true }
 }
 
