@@ -37,7 +37,7 @@ const TOO_MANY_PATTERNS: Error = Error::Limit {
 };
 
 const UNSUBSCRIBED: Error = Error::Conflict(
-    "the subscription has ended; keep the Subscriber for as long as its patterns are changed",
+    "the subscription has ended; change its patterns only while its subscriber is open",
 );
 
 fn topic_error(error: TopicError) -> Error {
@@ -312,6 +312,7 @@ impl Reactor {
     ) -> Result<usize> {
         self.check_subscribed(subscription)?;
         self.view_source.etcd.iter().for_each(|etcd| etcd.remove_patterns(subscription, patterns));
+        self.sink.on_patterns_removed(subscription);
         Ok(self.node.remove_patterns(subscription, patterns))
     }
 

@@ -106,6 +106,13 @@ impl SubscriptionSink {
         self.entries.contains_key(&subscription)
     }
 
+    pub fn on_patterns_removed(&self, subscription: SubscriptionId) {
+        let store = self.entries.get(&subscription).map(|entry| &entry.store);
+        if let Some(EventStore::Conflated(buffer, _)) = store {
+            lock(buffer).has_stopped_streams = true;
+        }
+    }
+
     fn stores(&self) -> impl Iterator<Item = &EventStore> {
         self.entries.values().map(|entry| &entry.store)
     }
@@ -150,8 +157,9 @@ impl SubscriptionSink {
 
     pub fn reclaim(&mut self, now: Time, node: &mut Node) {
         for store in self.stores() {
-            if let EventStore::Queue(writer) = store {
-                writer.queue.reclaim();
+            match store {
+                EventStore::Queue(writer) => writer.queue.reclaim(),
+                EventStore::Conflated(buffer, _) => lock(buffer).reclaim(),
             }
         }
         self.services.reclaim(now, node);

@@ -51,13 +51,15 @@ pub(crate) struct ConflationBuffer {
     /// The bytes of the streams' names and messages.
     contents: usize,
     charge: Charge,
+    /// A pattern has been removed, so some streams may have stopped with no end to free them.
+    pub has_stopped_streams: bool,
 }
 
 impl ConflationBuffer {
     pub fn new(memory: &Budget) -> Self {
         let (streams, by_name, ready, free) = Default::default();
         let charge = memory.share(memory.limit() / 2).empty_charge();
-        Self { streams, by_name, ready, free, contents: 0, charge }
+        Self { streams, by_name, ready, free, contents: 0, charge, has_stopped_streams: false }
     }
 
     fn recharge(&mut self) {
@@ -152,9 +154,10 @@ impl ConflationBuffer {
         let (seq, count) = match delivery {
             Delivery::Message { seq, .. } => (seq, 1),
             Delivery::Run(run) => (run.end() - 1, run.count.into()),
+            // A stream starts again when its pattern has been removed and added.
             Delivery::Start { seq } => {
-                update.start = Some(seq);
-                return Some(0);
+                (update.start, update.next, update.passed) = (Some(seq), seq, seq);
+                return Some(update.newest.take().is_some().into());
             }
             Delivery::Loss { last, .. } => {
                 update.passed = last + 1;
@@ -206,6 +209,16 @@ impl ConflationBuffer {
         }
     }
 
+    /// Frees the streams that have no update, if some of them may have stopped.
+    pub fn reclaim(&mut self) {
+        if self.has_stopped_streams {
+            let indices = self.by_name.values().flat_map(BTreeMap::values).copied();
+            let idle: Vec<_> = indices.filter(|&index| !self.streams[index].listed).collect();
+            idle.into_iter().for_each(|index| self.forget(index));
+            self.has_stopped_streams = !self.is_empty();
+        }
+    }
+
     fn forget(&mut self, index: usize) {
         let PendingUpdate { source, topic, data, .. } = &mut self.streams[index];
         self.contents -= name_bytes(topic) + heap_size(std::mem::take(data).capacity());
@@ -221,5 +234,25 @@ impl ConflationBuffer {
             (self.streams, self.ready, self.free) = Default::default();
         }
         self.recharge();
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::super::event_queue::event_queue;
+    use super::*;
+
+    #[test]
+    fn streams_that_stopped_with_no_end_are_freed_once_they_have_been_read() {
+        let mut buffer = ConflationBuffer::new(&Budget::new(1 << 20));
+        let (mut writer, _reader) = event_queue(1 << 16, None).unwrap();
+        let stream = StreamName { subscription: SubscriptionId(1), source: 1.into(), topic: "t" };
+        buffer.put(Time::ZERO, stream, Delivery::Message { seq: 1, data: b"x" });
+        buffer.has_stopped_streams = true;
+        buffer.reclaim();
+        assert!(!buffer.is_empty() && buffer.charge.bytes() > 0);
+        buffer.take(stream.subscription, &mut writer);
+        buffer.reclaim();
+        assert_eq!((buffer.charge.bytes(), buffer.has_stopped_streams), (0, false));
     }
 }
