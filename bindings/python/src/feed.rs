@@ -11,6 +11,7 @@ use crate::convert::Data;
 use crate::error::raise;
 use crate::handle::SharedHandle;
 use crate::node::Node;
+use crate::policy;
 
 #[derive(Debug, Default)]
 struct LatestValue {
@@ -30,7 +31,13 @@ pub struct Feed {
 #[pymethods]
 impl Feed {
     #[new]
-    fn new(py: Python<'_>, node: &Node, topic: &str) -> PyResult<Self> {
+    fn new(
+        py: Python<'_>,
+        node: &Node,
+        topic: &str,
+        policy: Vec<(String, String)>,
+    ) -> PyResult<Self> {
+        let policy = policy::parse(policy)?;
         let newest = Arc::<Mutex<LatestValue>>::default();
         let source = newest.clone();
         let fill = move |message: &mut Vec<u8>| {
@@ -42,7 +49,8 @@ impl Feed {
             Fed::Last
         };
         let owner = &node.owner;
-        let open = || Ok((owner.publisher(topic)?.max_message(), owner.feed(topic, fill)?));
+        let open =
+            || Ok((owner.publisher_with(topic, &policy)?.max_message(), owner.feed(topic, fill)?));
         let (max_message, feed) = py.detach(open).map_err(raise::<fanwire::Error>)?;
         Ok(Self { newest, feed: SharedHandle::new("feed", owner, feed), max_message })
     }

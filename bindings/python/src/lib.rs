@@ -22,6 +22,7 @@ mod map;
 mod message_pool;
 mod node;
 mod pointers;
+mod policy;
 mod publisher;
 mod requests;
 mod subscriber;

@@ -6,6 +6,7 @@ use crate::convert::{Data, Time};
 use crate::error::{CallResult, raise};
 use crate::handle::SharedHandle;
 use crate::node::Node;
+use crate::policy;
 use crate::wait::wait;
 
 /// The blocking half of `fanwire.Publisher`.
@@ -36,8 +37,14 @@ impl Publisher {
 #[pymethods]
 impl Publisher {
     #[new]
-    fn new(py: Python<'_>, node: &Node, topic: &str) -> PyResult<Self> {
-        let open = || py.detach(|| node.owner.publisher(topic)).map_err(raise);
+    fn new(
+        py: Python<'_>,
+        node: &Node,
+        topic: &str,
+        policy: Vec<(String, String)>,
+    ) -> PyResult<Self> {
+        let policy = policy::parse(policy)?;
+        let open = || py.detach(|| node.owner.publisher_with(topic, &policy)).map_err(raise);
         Ok(Self { observer: open()?, writer: SharedHandle::new("publisher", &node.owner, open()?) })
     }
 

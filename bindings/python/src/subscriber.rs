@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 use std::sync::atomic::{AtomicU32, Ordering};
 use std::time::Duration;
 
-use fanwire::{Event, Order, Subscription};
+use fanwire::{Event, Order, Patterns, Subscription};
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use pyo3::types::{PyList, PyString};
@@ -132,6 +132,8 @@ fn replaces(message: &Message, earlier: &PendingEvent) -> bool {
 #[derive(Debug)]
 pub struct Subscriber {
     reader: SharedHandle<EventSource>,
+    /// Apart from `reader`, which a waiting thread keeps to itself.
+    patterns: Patterns,
     pool: MessagePool,
     events: bool,
     /// Counts the steps of loops. Racing threads may lose a count, which only delays a check for
@@ -210,11 +212,12 @@ impl Subscriber {
         }
         let (py, owner) = (node.py(), &node.get().owner);
         let subscriber = py.detach(|| owner.subscribe_with(subscription)).map_err(raise)?;
+        let patterns = subscriber.patterns();
         let topic = (String::new(), PyString::new(py, "").unbind());
         let reader = EventSource { subscriber, pending: VecDeque::new(), topic, events, latest };
         let (reader, pool) =
             (SharedHandle::new("subscriber", owner, reader), MessagePool::new(py)?);
-        Ok(Self { reader, pool, events, steps: 0.into() })
+        Ok(Self { reader, patterns, pool, events, steps: 0.into() })
     }
 
     /// Waits for the next message, or event. Raises `TimedOutError` after `timeout`, and a
@@ -271,6 +274,16 @@ impl Subscriber {
             Err(failure) if failure.is_closed() => Ok(None),
             pending => pending?.deliver(py, self.events).map(Some),
         }
+    }
+
+    fn _add_patterns(&self, py: Python<'_>, patterns: Vec<String>) -> PyResult<()> {
+        self.reader.check()?;
+        py.detach(|| self.patterns.add(patterns)).map_err(raise)
+    }
+
+    fn _remove_patterns(&self, py: Python<'_>, patterns: Vec<String>) -> PyResult<usize> {
+        self.reader.check()?;
+        py.detach(|| self.patterns.remove(patterns)).map_err(raise)
     }
 
     /// Unsubscribes, and drops what is queued. A loop over it in another thread ends.

@@ -80,7 +80,7 @@ def test_a_port_that_is_taken_is_an_os_error() -> None:
     [
         ("node.publisher('a.*')", fanwire.InvalidNameError, "not a topic"),
         ("node.publisher(b'a')", TypeError, "str"),
-        ("node.subscribe()", fanwire.InvalidNameError, "not a pattern"),
+        ("node.subscribe('')", fanwire.InvalidNameError, "not a pattern"),
         ("node.subscribe('a.**.b')", fanwire.InvalidNameError, "not a pattern"),
         ("node.subscribe(['a', 'b'])", TypeError, "str"),
         ("node.subscribe('a', order='any')", ValueError, "'arrival'"),

@@ -211,6 +211,14 @@ typedef struct fanwire_map fanwire_map;
 // use it.
 typedef struct fanwire_node fanwire_node;
 
+// Adds patterns to a live subscription, and removes them. Any thread may use it, also while the
+// subscriber waits, and so may the subscriber's `on_event`.
+typedef struct fanwire_patterns fanwire_patterns;
+
+// How a node treats one topic. What it leaves out comes from the settings file's sections, or else
+// from the node's settings.
+typedef struct fanwire_policy fanwire_policy;
+
 // Publishes to one topic, from one thread at a time.
 typedef struct fanwire_publisher fanwire_publisher;
 
@@ -376,7 +384,7 @@ typedef struct fanwire_question {
 
 // What to subscribe to, and how. Zero is the default of each option.
 typedef struct fanwire_subscription {
-  // A message that matches several comes once.
+  // A message that matches several comes once. There may be none, until `fanwire_patterns_add`.
   const char *const *patterns;
   // The length of `patterns`.
   size_t pattern_count;
@@ -447,13 +455,23 @@ const char *fanwire_last_error(void);
 // Opens a feed of messages of up to `max_size` bytes. After each `fanwire_feed_ready`, `fill` is
 // called as soon as the topic has a subscriber and a message could leave. It runs on the thread
 // that drives the node, which waits for it. It must be quick and leave the node's handles alone.
-// Errors: FANWIRE_TOO_LARGE.
+// Errors: FANWIRE_TOO_LARGE, FANWIRE_SETTING.
 fanwire_status fanwire_feed_open(struct fanwire_node *node,
                                  const char *topic,
                                  size_t max_size,
                                  fanwire_on_feed fill,
                                  void *context,
                                  struct fanwire_feed **feed);
+
+// As `fanwire_feed_open`, with a policy as for `fanwire_publisher_open_with`.
+// Errors: FANWIRE_TOO_LARGE, FANWIRE_SETTING.
+fanwire_status fanwire_feed_open_with(struct fanwire_node *node,
+                                      const char *topic,
+                                      const struct fanwire_policy *policy,
+                                      size_t max_size,
+                                      fanwire_on_feed fill,
+                                      void *context,
+                                      struct fanwire_feed **feed);
 
 // Says that there is something to send. It never waits for the pace. Do not hold a lock that the
 // feed's function takes.
@@ -611,11 +629,56 @@ fanwire_status fanwire_node_abort(struct fanwire_node *node,
 // queued. They and its other handles must still be closed, before or after.
 fanwire_status fanwire_node_close(struct fanwire_node *node);
 
+// Opens a handle to the subscriber's patterns. Once the subscriber is closed, a change gives
+// FANWIRE_ARGUMENT.
+fanwire_status fanwire_patterns_open(struct fanwire_subscriber *subscriber,
+                                     struct fanwire_patterns **patterns);
+
+// Adds those of the `count` patterns in `list` that the subscription lacks. Each topic that it did
+// not match before begins with a start. A failure adds none.
+// Errors: FANWIRE_LIMIT.
+fanwire_status fanwire_patterns_add(struct fanwire_patterns *patterns,
+                                    const char *const *list,
+                                    size_t count);
+
+// Removes the `count` patterns in `list`. How many of them the subscription had is left in
+// `removed` unless that is NULL. The streams that no other pattern matches stop with no end, after
+// the events that are already queued.
+fanwire_status fanwire_patterns_remove(struct fanwire_patterns *patterns,
+                                       const char *const *list,
+                                       size_t count,
+                                       size_t *removed);
+
+// Frees the handle. The subscription keeps its patterns.
+fanwire_status fanwire_patterns_close(struct fanwire_patterns *patterns);
+
+// A policy that gives no setting yet.
+fanwire_status fanwire_policy_new(struct fanwire_policy **policy);
+
+// Sets "pace", "max-stall", "retain", "data-limit", "traffic-class" or "paced-by", as
+// `fanwire_settings_set` does for a node. A failure changes nothing.
+// Errors: FANWIRE_SETTING.
+fanwire_status fanwire_policy_set(struct fanwire_policy *policy,
+                                  const char *name,
+                                  const char *value);
+
+// Frees the policy. A topic that was given it has its own copy.
+fanwire_status fanwire_policy_close(struct fanwire_policy *policy);
+
 // Opens a publisher. The topic's stream lasts until the node closes, and publishers of the same
 // topic share its numbering.
+// Errors: FANWIRE_SETTING, if the settings contradict each other for this topic.
 fanwire_status fanwire_publisher_open(struct fanwire_node *node,
                                       const char *topic,
                                       struct fanwire_publisher **publisher);
+
+// As `fanwire_publisher_open`, with a policy unless that is NULL. A topic keeps the policy that it
+// got from its first publisher or feed.
+// Errors: FANWIRE_SETTING, if the policy contradicts itself, the node's or the topic's.
+fanwire_status fanwire_publisher_open_with(struct fanwire_node *node,
+                                           const char *topic,
+                                           const struct fanwire_policy *policy,
+                                           struct fanwire_publisher **publisher);
 
 // Copies a message, which leaves at once. It waits up to `timeout_ns` while the pace holds the
 // publisher back. A call that fails has published nothing.

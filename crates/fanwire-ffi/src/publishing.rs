@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use fanwire::Publisher;
+use fanwire::{Policy, Publisher};
 
 use crate::error::Result;
 use crate::handle::{self, ExclusiveRef, kind};
@@ -11,8 +11,8 @@ use crate::waiting::wait_in_slices;
 
 kind!(Publisher, 2, "publisher");
 
-pub fn open(node_handle: u64, topic: &str) -> Result<u64> {
-    handle::open(node(node_handle)?.publisher(topic)?)
+pub fn open(node_handle: u64, topic: &str, policy: &Policy) -> Result<u64> {
+    handle::open(node(node_handle)?.publisher_with(topic, policy)?)
 }
 
 /// Publishes the message if that takes no wait, and returns whether it did.

@@ -1,10 +1,12 @@
 //! What C and Java share of subscribing.
 
-use fanwire::{Order, Subscriber, Subscription};
+use fanwire::{Order, Patterns, Subscriber, Subscription};
 
 use crate::error::{CallError, Result};
-use crate::handle::{HandleKind, Liveness};
+use crate::handle::{HandleKind, Liveness, kind};
 use crate::waiting::{duration, wait_in_slices};
+
+kind!(Patterns, 15, "set of patterns");
 
 /// Never hold a publisher back; take loss events instead.
 pub const FANWIRE_PASSIVE: u32 = 1;

@@ -7,7 +7,7 @@ import os
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from functools import cache, lru_cache
+from functools import cache
 from typing import Literal, Self, TypedDict, Unpack, overload
 
 from . import _native
@@ -15,11 +15,12 @@ from ._map import Map
 from ._native import Feed, Message
 from ._publisher import Publisher
 from ._requests import Replies, Reply, Responder, ask_async
-from ._settings import SettingValue, as_text
+from ._settings import SettingValue, as_texts
 from ._subscriber import Subscriber
 from ._types import Data, Time
 from ._views import Views
 from ._waiting import Waiter
+from ._wildcards import warn_of_foreign_wildcard
 from .errors import LimitError, TimedOutError
 from .events import Event
 from .reports import (
@@ -61,8 +62,7 @@ class Node:
     def __init__(
         self, *, config: str | os.PathLike[str] | None = None, **settings: SettingValue
     ) -> None:
-        given = [(name, as_text(name, it)) for name, it in settings.items() if it is not None]
-        self._node = _native.Node(config, given)
+        self._node = _native.Node(config, as_texts(settings))
         _drain_nodes_at_worker_exit(os.getpid())
         self._progress = Waiter()
         # A waiter takes a descriptor, so all the node's requests share one.
@@ -101,20 +101,25 @@ class Node:
         """
         return self._node.setting(name)
 
-    def publisher(self, topic: str) -> Publisher:
+    def publisher(self, topic: str, **policy: SettingValue) -> Publisher:
         """A handle for publishing to a topic. Keep it, rather than ask for one each time.
 
-        Raises `InvalidNameError` or `LimitError`.
-        """
-        return Publisher(self._node, self._progress, topic)
+        The keywords are the topic's policy: `pace`, `max_stall`, `retain`, `data_limit`,
+        `traffic_class` and `paced_by`. They win over the settings file and the node's settings. A
+        topic keeps the policy that it got from its first publisher or feed.
 
-    def feed(self, topic: str) -> Feed:
+        Raises `InvalidNameError`, `LimitError`, or `SettingError` for a policy that contradicts
+        itself, the node's or the topic's.
+        """
+        return Publisher(self._node, self._progress, topic, as_texts(policy))
+
+    def feed(self, topic: str, **policy: SettingValue) -> Feed:
         """A handle that publishes only its newest value, and so never waits or queues. Keep it:
         dropping it stops the feed, and a value that has not left is dropped.
 
-        Raises `InvalidNameError` or `LimitError`.
+        Its keywords and its errors are those of `publisher`.
         """
-        return Feed(self._node, topic)
+        return Feed(self._node, topic, as_texts(policy))
 
     @overload
     def subscribe(
@@ -137,6 +142,7 @@ class Node:
         history: int | None = None,
     ) -> Subscriber[Event]:
         """Subscribes to topics. In a pattern, `*` is one part of a name and a final `**` the rest.
+        There may be none, until `Subscriber.add_patterns`.
 
         events: yield `Start`, `Loss` and `End` beside each `Message`, and raise for no loss.
         passive: never hold a publisher back, and take loss instead.
@@ -159,7 +165,7 @@ class Node:
             history=history,
         )
         for pattern in patterns:
-            _warn_of_foreign_wildcard(pattern)
+            warn_of_foreign_wildcard(pattern)
         return subscriber
 
     def watch(self, topic: str) -> Views:
@@ -201,7 +207,7 @@ class Node:
         Raises `InvalidNameError` or `LimitError`.
         """
         responder = Responder(self._node, self._progress, pattern)
-        _warn_of_foreign_wildcard(pattern)
+        warn_of_foreign_wildcard(pattern)
         return responder
 
     def wait_for_responders(self, topic: str, count: int = 1, timeout: Time | None = None) -> None:
@@ -377,13 +383,6 @@ def _close_timeout(leaving_by: type[BaseException] | None) -> float | None:
         leaving_by, KeyboardInterrupt | asyncio.CancelledError
     )
     return _EXIT_TIMEOUT if is_interrupted else None
-
-
-@lru_cache
-def _warn_of_foreign_wildcard(pattern: str) -> None:
-    """The cache keeps a pattern that is used again from being logged again."""
-    if hint := _native.wildcard_hint(pattern):
-        logging.getLogger("fanwire").warning("%s", hint)
 
 
 def _warn_if_incomplete(closed: Outcome) -> None:

@@ -19,8 +19,10 @@ class Publisher(_native.Publisher):
     _progress: Waiter
     _is_async = False
 
-    def __new__(cls, node: _native.Node, progress: Waiter, topic: str) -> Self:
-        self = super().__new__(cls, node, topic)
+    def __new__(
+        cls, node: _native.Node, progress: Waiter, topic: str, policy: list[tuple[str, str]]
+    ) -> Self:
+        self = super().__new__(cls, node, topic, policy)
         self._node, self._progress = node, progress
         return self
 

@@ -25,7 +25,12 @@ SETTINGS: Mapping[str, SettingInfo] = {it["name"]: SettingInfo(**it) for it in _
 """Every setting, by name."""
 
 
-def as_text(name: str, value: SettingValue) -> str:
+def as_texts(settings: Mapping[str, SettingValue]) -> list[tuple[str, str]]:
+    """Each name with its value as text. `None` leaves a setting out."""
+    return [(name, _as_text(name, it)) for name, it in settings.items() if it is not None]
+
+
+def _as_text(name: str, value: SettingValue) -> str:
     setting = SETTINGS.get(name.replace("-", "_"))
     match value:
         case bool():

@@ -6,6 +6,7 @@ from typing import Self, TypeVar
 from . import _native
 from ._types import Time
 from ._waiting import Waiter
+from ._wildcards import warn_of_foreign_wildcard
 from .errors import ClosedError
 
 E = TypeVar("E", covariant=True)
@@ -22,6 +23,23 @@ class Subscriber(_native.Subscriber[E]):
     def __init__(self, *_: object, **__: object) -> None:
         self._waiter = Waiter()
         self._is_async = False
+
+    def add_patterns(self, *patterns: str) -> None:
+        """Adds the patterns that the subscription lacks. Any thread or task may, at any time.
+
+        Raises `InvalidNameError` or `LimitError`, and has then added none.
+        """
+        self._add_patterns(patterns)
+        for pattern in patterns:
+            warn_of_foreign_wildcard(pattern)
+
+    def remove_patterns(self, *patterns: str) -> int:
+        """Removes patterns, and returns how many of them the subscription had. The streams that no
+        other pattern matches stop with no `End`, after what is already queued.
+
+        Raises `InvalidNameError`, and has then removed none.
+        """
+        return self._remove_patterns(patterns)
 
     def poll(self, handler: Callable[[E], object], limit: int = 1024) -> int:
         """Calls `handler` with each that is waiting, up to `limit`, and returns how many. It never

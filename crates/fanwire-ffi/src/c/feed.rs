@@ -1,6 +1,7 @@
 //! Publishing by pull.
 
 use std::ffi::{c_char, c_void};
+use std::ptr;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::SeqCst;
@@ -10,6 +11,7 @@ use fanwire::{Error, Fed, Feed, MAX_MESSAGE};
 use super::arguments::{id, required, text, write_handle};
 use super::call;
 use super::node::NodeHandle;
+use super::policy::{self, PolicyHandle};
 use crate::error::Status;
 use crate::handle::{self, kind};
 use crate::nodes;
@@ -83,11 +85,27 @@ impl FeedCallback {
 /// Opens a feed of messages of up to `max_size` bytes. After each `fanwire_feed_ready`, `fill` is
 /// called as soon as the topic has a subscriber and a message could leave. It runs on the thread
 /// that drives the node, which waits for it. It must be quick and leave the node's handles alone.
-/// Errors: FANWIRE_TOO_LARGE.
+/// Errors: FANWIRE_TOO_LARGE, FANWIRE_SETTING.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn fanwire_feed_open(
     node: *mut NodeHandle,
     topic: *const c_char,
+    max_size: usize,
+    fill: OnFeed,
+    context: *mut c_void,
+    feed: *mut *mut FeedHandle,
+) -> Status {
+    // SAFETY: the header's contract.
+    unsafe { fanwire_feed_open_with(node, topic, ptr::null(), max_size, fill, context, feed) }
+}
+
+/// As `fanwire_feed_open`, with a policy as for `fanwire_publisher_open_with`.
+/// Errors: FANWIRE_TOO_LARGE, FANWIRE_SETTING.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn fanwire_feed_open_with(
+    node: *mut NodeHandle,
+    topic: *const c_char,
+    policy: *const PolicyHandle,
     max_size: usize,
     fill: OnFeed,
     context: *mut c_void,
@@ -101,7 +119,8 @@ pub unsafe extern "C" fn fanwire_feed_open(
         }
         let gate = Arc::<CallbackGate>::default();
         let mut callback = FeedCallback { fill, context, max_size, gate: gate.clone() };
-        let feed = nodes::node(id(node))?.feed(topic, move |message| callback.fill(message))?;
+        let (node, policy) = (nodes::node(id(node))?, policy::copy(policy)?);
+        let feed = node.feed_with(topic, &policy, move |message| callback.fill(message))?;
         handle::open(OpenFeed { feed, gate, process: std::process::id() })
     };
     // SAFETY: the header's contract.

@@ -8,6 +8,8 @@ mod feed;
 mod inspection;
 mod map;
 mod node;
+mod patterns;
+mod policy;
 mod publisher;
 mod request;
 mod settings;

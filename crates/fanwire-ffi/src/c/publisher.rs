@@ -1,12 +1,14 @@
 //! Publishing.
 
 use std::ffi::{c_char, c_void};
+use std::ptr;
 
 use fanwire::Publisher;
 
 use super::arguments::{array, id, out, required, text, write_handle};
 use super::call;
 use super::node::NodeHandle;
+use super::policy::{self, PolicyHandle};
 use crate::error::Status;
 use crate::waiting::{duration, wait_in_slices};
 use crate::{handle, nodes, publishing};
@@ -33,6 +35,7 @@ pub type OnClaim =
 
 /// Opens a publisher. The topic's stream lasts until the node closes, and publishers of the same
 /// topic share its numbering.
+/// Errors: FANWIRE_SETTING, if the settings contradict each other for this topic.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn fanwire_publisher_open(
     node: *mut NodeHandle,
@@ -40,8 +43,24 @@ pub unsafe extern "C" fn fanwire_publisher_open(
     publisher: *mut *mut PublisherHandle,
 ) -> Status {
     // SAFETY: the header's contract.
+    unsafe { fanwire_publisher_open_with(node, topic, ptr::null(), publisher) }
+}
+
+/// As `fanwire_publisher_open`, with a policy unless that is NULL. A topic keeps the policy that it
+/// got from its first publisher or feed.
+/// Errors: FANWIRE_SETTING, if the policy contradicts itself, the node's or the topic's.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn fanwire_publisher_open_with(
+    node: *mut NodeHandle,
+    topic: *const c_char,
+    policy: *const PolicyHandle,
+    publisher: *mut *mut PublisherHandle,
+) -> Status {
+    // SAFETY: the header's contract.
     call(|| unsafe {
-        write_handle(publisher, || publishing::open(id(node), text(topic, "topic")?))
+        write_handle(publisher, || {
+            publishing::open(id(node), text(topic, "topic")?, &policy::copy(policy)?)
+        })
     })
 }
 

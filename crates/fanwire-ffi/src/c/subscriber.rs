@@ -3,7 +3,7 @@
 use std::ffi::{c_char, c_void};
 use std::ptr;
 
-use fanwire::{EndReason, Event, Subscriber};
+use fanwire::{EndReason, Event, Patterns, Subscriber};
 
 use super::arguments::{id, out, required, text, texts, write_handle};
 use super::call;
@@ -19,7 +19,7 @@ pub struct SubscriberHandle;
 /// What to subscribe to, and how. Zero is the default of each option.
 #[repr(C)]
 pub struct SubscriptionOptions {
-    /// A message that matches several comes once.
+    /// A message that matches several comes once. There may be none, until `fanwire_patterns_add`.
     pub patterns: *const *const c_char,
     /// The length of `patterns`.
     pub pattern_count: usize,
@@ -116,6 +116,10 @@ impl TopicName {
 fn open(subscriber: Subscriber) -> Result<u64> {
     let topic = TopicName(Vec::with_capacity(fanwire::MAX_TOPIC + 1));
     handle::open(CSubscriber { subscriber, topic })
+}
+
+pub fn patterns(subscriber: *mut SubscriberHandle) -> Result<Patterns> {
+    Ok(handle::enter::<CSubscriber>(id(subscriber))?.subscriber.patterns())
 }
 
 /// Subscribes to a topic, or to a pattern in which `*` stands for one part of a name and a final

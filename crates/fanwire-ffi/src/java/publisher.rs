@@ -1,20 +1,37 @@
 //! Publishing.
 
-use fanwire::Publisher;
+use fanwire::{Policy, Publisher};
 use jni_sys::{jboolean, jclass, jint, jlong};
 
+use super::packed::PackedReader;
 use super::{Bytes, Env, buffer, number, status};
+use crate::error::Result;
 use crate::waiting::duration;
 use crate::{handle, publishing};
+
+/// Unpacks a list of names, each followed by its value.
+fn policy(packed: &mut PackedReader<'_>) -> Result<Policy> {
+    let texts = packed.texts()?;
+    let mut pairs = texts.as_chunks().0.iter();
+    Ok(pairs.try_fold(Policy::new(), |policy, [name, value]| policy.set(name, value))?)
+}
+
+#[unsafe(no_mangle)]
+extern "system" fn Java_fanwire_Native_checkPolicy(env: Env, _: jclass, packed: Bytes) -> jlong {
+    env.unpack(packed, |mut packed| policy(&mut packed).map(|_| 0))
+}
 
 #[unsafe(no_mangle)]
 extern "system" fn Java_fanwire_Native_openPublisher(
     env: Env,
     _: jclass,
     node: u64,
-    topic: Bytes,
+    packed: Bytes,
 ) -> jlong {
-    env.unpack(topic, |mut packed| publishing::open(node, packed.text()?))
+    env.unpack(packed, |mut packed| {
+        let policy = policy(&mut packed)?;
+        publishing::open(node, packed.text()?, &policy)
+    })
 }
 
 #[unsafe(no_mangle)]

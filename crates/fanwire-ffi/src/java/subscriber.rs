@@ -1,6 +1,6 @@
 //! Subscribing: each call copies a batch of events into Java's buffer.
 
-use fanwire::Subscriber;
+use fanwire::{Patterns, Subscriber};
 use jni_sys::{jclass, jint, jlong};
 
 use super::batch::{EventBatch, Spill};
@@ -115,4 +115,39 @@ extern "system" fn Java_fanwire_Native_closeSubscriber(
     subscriber: u64,
 ) -> jlong {
     status(|| handle::close::<JavaSubscriber>(subscriber))
+}
+
+#[unsafe(no_mangle)]
+extern "system" fn Java_fanwire_Native_openPatterns(_: Env, _: jclass, subscriber: u64) -> jlong {
+    number(|| handle::open(handle::enter::<JavaSubscriber>(subscriber)?.subscriber.patterns()))
+}
+
+#[unsafe(no_mangle)]
+extern "system" fn Java_fanwire_Native_addPatterns(
+    env: Env,
+    _: jclass,
+    patterns: u64,
+    list: Bytes,
+) -> jlong {
+    env.unpack(list, |mut list| {
+        handle::share::<Patterns>(patterns)?.add(list.texts()?)?;
+        Ok(0)
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "system" fn Java_fanwire_Native_removePatterns(
+    env: Env,
+    _: jclass,
+    patterns: u64,
+    list: Bytes,
+) -> jlong {
+    env.unpack(list, |mut list| {
+        Ok(handle::share::<Patterns>(patterns)?.remove(list.texts()?)? as u64)
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "system" fn Java_fanwire_Native_closePatterns(_: Env, _: jclass, patterns: u64) -> jlong {
+    status(|| handle::close::<Patterns>(patterns))
 }

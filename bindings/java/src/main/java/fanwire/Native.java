@@ -78,7 +78,9 @@ final class Native {
 
   static native long closeNode(long node);
 
-  static native long openPublisher(long node, byte[] topic);
+  static native long checkPolicy(byte[] policy);
+
+  static native long openPublisher(long node, byte[] policyAndTopic);
 
   static native long publish(long publisher, long address, int length, boolean moreFollows, long timeout);
 
@@ -97,6 +99,14 @@ final class Native {
   static native long poll(long subscriber, long address, int capacity, int limit, long timeout);
 
   static native long closeSubscriber(long subscriber);
+
+  static native long openPatterns(long subscriber);
+
+  static native long addPatterns(long patterns, byte[] list);
+
+  static native long removePatterns(long patterns, byte[] list);
+
+  static native long closePatterns(long patterns);
 
   static native long ask(long node, byte[] topicAndData, long timeout);
 

@@ -80,15 +80,27 @@ public final class Node implements AutoCloseable {
   /**
    * Opens a publisher. The topic's stream lasts until the node closes, and its publishers share one numbering.
    *
-   * @throws FanwireException {@code ARGUMENT} for a bad topic, or {@code LIMIT}
+   * @throws FanwireException {@code ARGUMENT} for a bad topic, {@code LIMIT}, or {@code SETTING} if the settings
+   *     contradict each other for this topic
    */
   public Publisher publisher(String topic) {
-    long opened = Native.openPublisher(handle, new Packed().text(topic).toBytes());
+    return publisher(topic, Policy.empty());
+  }
+
+  /**
+   * Opens a publisher with a policy. A topic keeps the policy that it got from its first publisher.
+   *
+   * @throws FanwireException {@code ARGUMENT} for a bad topic, {@code LIMIT}, or {@code SETTING} if the policy
+   *     contradicts itself, the node's or the topic's
+   */
+  public Publisher publisher(String topic, Policy policy) {
+    long opened = Native.openPublisher(handle, policy.pack().text(topic).toBytes());
     return new Publisher(handles.adopt(opened, Native::closePublisher), topic);
   }
 
   /**
-   * Subscribes to topics or {@linkplain Subscription#of patterns}.
+   * Subscribes to topics or {@linkplain Subscription#of patterns}. More can be
+   * {@linkplain Subscriber#addPatterns added} later, so there may be none.
    *
    * @throws FanwireException {@code ARGUMENT} for a bad pattern, or {@code LIMIT}
    */
@@ -104,7 +116,7 @@ public final class Node implements AutoCloseable {
    */
   public Subscriber subscribe(Subscription subscription) {
     long opened = Native.subscribe(handle, subscription.pack());
-    warnOfForeignWildcards(opened, subscription.patterns());
+    WildcardHints.log(opened, subscription.patterns());
     return new Subscriber(handles.adopt(opened, Native::closeSubscriber), subscription.isLatest());
   }
 
@@ -150,7 +162,7 @@ public final class Node implements AutoCloseable {
    */
   public Responder responder(String pattern) {
     long opened = Native.openResponder(handle, new Packed().text(pattern).toBytes());
-    warnOfForeignWildcards(opened, List.of(pattern));
+    WildcardHints.log(opened, List.of(pattern));
     return new Responder(handles.adopt(opened, Native::closeResponder));
   }
 
@@ -272,14 +284,6 @@ public final class Node implements AutoCloseable {
 
   private static Outcome outcome(Packed.Reader it) {
     return new Outcome(it.number(), it.list(Packed.Reader::number), it.number());
-  }
-
-  /** {@code opened} is what the native call that took the patterns returned. */
-  private static void warnOfForeignWildcards(long opened, List<String> patterns) {
-    Native.check(opened);
-    for (String hint : Native.check(Native.wildcardHints(new Packed().texts(patterns).toBytes())).texts()) {
-      System.getLogger("fanwire").log(System.Logger.Level.WARNING, hint);
-    }
   }
 
   private void warnIfIncomplete(Outcome outcome) {

@@ -86,8 +86,7 @@ public final class Settings {
    * @throws FanwireException {@code SETTING} for an unknown name or a bad value
    */
   public Settings set(String name, Duration value) {
-    long nanos = TimeUnit.NANOSECONDS.convert(value);
-    return set(name, nanos == Wait.FOREVER ? "never" : nanos + "ns");
+    return set(name, asText(value));
   }
 
   /**
@@ -101,6 +100,11 @@ public final class Settings {
 
   private Packed.Reader values(List<String> names) {
     return Native.check(Native.settingValues(pack().texts(names).toBytes()));
+  }
+
+  static String asText(Duration time) {
+    long nanos = TimeUnit.NANOSECONDS.convert(time);
+    return nanos == Wait.FOREVER ? "never" : nanos + "ns";
   }
 
   Packed pack() {

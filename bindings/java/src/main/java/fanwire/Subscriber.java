@@ -1,23 +1,28 @@
 package fanwire;
 
 import java.time.Duration;
+import java.util.List;
 import java.util.Objects;
 
 /**
  * Receives the {@linkplain Event events} of one subscription, on one thread at a time, and makes no
  * garbage. Any thread may close it.
  *
- * <p>It has a bounded queue off the heap. While that is full, publishers with the pace {@code slowest}
- * wait; if nothing is taken from it for their {@code max-stall}, they go on, and it loses messages.
+ * <p>It has a bounded queue off the heap, and a share of the node's {@code backlog} for when it is not polled.
+ * While those are full, its topics with the pace {@code slowest} wait; if nothing is taken for their
+ * {@code max-stall}, they go on, and it loses messages.
  */
 public final class Subscriber implements AutoCloseable {
   private final UseGuard guard =
       new UseGuard("the subscriber is being polled, on another thread or around this handler; poll from one place");
   private final Handle handle;
+  /** A handle of its own, as a poll keeps the subscriber's to itself. */
+  private final Handle patternsHandle;
   private final Cursor cursor;
 
   Subscriber(Handle handle, boolean expectsLoss) {
     this.handle = handle;
+    patternsHandle = handle.adopt(Native.openPatterns(handle.id), Native::closePatterns);
     cursor = new Cursor(expectsLoss);
   }
 
@@ -39,9 +44,33 @@ public final class Subscriber implements AutoCloseable {
     return poll(handler, limit, Wait.nanos(timeout));
   }
 
+  /**
+   * Adds the patterns that the subscription lacks. Each topic that it did not match before begins with a
+   * {@link Start}. Any thread may call this at any time, and so may a handler.
+   *
+   * @throws FanwireException {@code ARGUMENT} for a bad pattern, or {@code LIMIT}; none has then been added
+   */
+  public void addPatterns(String... patterns) {
+    List<String> list = List.of(patterns);
+    WildcardHints.log(Native.addPatterns(patternsHandle.id, new Packed().texts(list).toBytes()), list);
+  }
+
+  /**
+   * Removes patterns, and returns how many of them the subscription had. The streams that no other pattern matches
+   * stop with no {@link End}, after the events that are already queued. Any thread may call this at any time, and so
+   * may a handler.
+   *
+   * @throws FanwireException {@code ARGUMENT} for a bad pattern; none has then been removed
+   */
+  public int removePatterns(String... patterns) {
+    byte[] list = new Packed().texts(List.of(patterns)).toBytes();
+    return (int) Native.check(Native.removePatterns(patternsHandle.id, list));
+  }
+
   /** Unsubscribes, and frees the subscriber. */
   @Override
   public void close() {
+    patternsHandle.close();
     handle.close();
   }
 

@@ -50,7 +50,7 @@ final class MisuseTest extends NodeFixture {
     Pair pair = pair("thread", "memory", "4MiB");
     Publisher out = pair.out();
     assertFails(ARGUMENT, () -> pair.node().publisher("a.*"));
-    assertFails(ARGUMENT, () -> pair.node().subscribe());
+    assertFails(ARGUMENT, () -> pair.node().subscribe(""));
     assertFails(ARGUMENT, () -> pair.node().subscribe(Subscription.of("t").latest().arrivalOrder()));
     assertFails(TOO_LARGE, () -> out.publish(new byte[2 << 20]));
     assertFails(TOO_LARGE, () -> out.claim(Integer.MAX_VALUE));
