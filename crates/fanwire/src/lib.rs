@@ -109,6 +109,10 @@ struct Manual;
 struct HistoryPage;
 
 #[cfg(doctest)]
+#[doc = include_str!("../../../docs/guide/mixed-traffic.md")]
+struct MixedTrafficManual;
+
+#[cfg(doctest)]
 #[doc = include_str!("../../../docs/guide/requests.md")]
 struct RequestsManual;
 

@@ -4,6 +4,7 @@ mod bad_input;
 mod delivery;
 mod history;
 pub mod loss;
+mod mixed_traffic;
 mod pacing;
 mod policies;
 mod terminal;

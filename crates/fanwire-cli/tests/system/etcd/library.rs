@@ -60,6 +60,10 @@ pub fn views_agree(lab: &Lab) {
     numbers.push(expect(&[&third], &[&other]));
     let _own = one.subscribe("**").unwrap();
     numbers.push(expect(&[&third], &[&one, &other]));
+    narrow.patterns().remove(["a.b"]).unwrap();
+    numbers.push(expect(&[&third], &[&one]));
+    narrow.patterns().add(["*.b"]).unwrap();
+    numbers.push(expect(&[&third], &[&one, &other]));
     drop(narrow);
     numbers.push(expect(&[&third], &[&one]));
     third.close();

@@ -1,3 +1,5 @@
+mod topics;
+
 use std::io::Write;
 use std::time::Duration;
 
@@ -162,6 +164,7 @@ fn a_variable_that_resembles_no_setting_is_passed_over() {
         ("FANWIRE_DATA_DIR", "/var/lib/fanwire"),
         ("FANWIRE_HTTP_PORT", "8080"),
         ("FANWIRE_CONFIG_HASH", "9f86d081"),
+        ("FANWIRE_NAME_PREFIX", "blue"),
         ("FANWIRE_", "1"),
     ] {
         assert!(from_variables(&[variable]).unwrap().given.is_empty(), "{variable:?}");
@@ -301,6 +304,13 @@ fn a_bad_value_is_refused_with_what_would_do() {
         ("max-stall", "0", "from 1ms to 365d, or never"),
         ("inject-loss", "100%", "under 100%"),
         ("pace", "quick", "slowest, fastest or source"),
+        ("name", "", "1 to 64 bytes"),
+        ("name", "a\u{1b}[2J", "no control characters"),
+        ("name", &"é".repeat(33), "1 to 64 bytes"),
+        ("traffic-class", "high", "urgent, normal or bulk"),
+        ("paced-by", "", "write * to wait for all"),
+        ("paced-by", "none", "set pace to source"),
+        ("paced-by", "a\tb", "names of nodes"),
         ("groups", "10.0.0.0/8", "not within 224.0.0.0/4"),
         ("groups", "239.1.0.0/33", "such as 239.192.1.0/24"),
         ("interface", "", "or none"),
@@ -330,6 +340,9 @@ fn validation_catches_what_the_typed_methods_let_through() {
         (new().max_stall(Duration::ZERO), "max-stall"),
         (new().inject_loss(f64::NAN), "inject-loss"),
         (new().max_lanes(0), "max-lanes"),
+        (new().name("two\nlines"), "name"),
+        (new().paced_by(["a,b"]), "paced-by"),
+        (new().paced_by([""; 0]), "paced-by"),
         (new().priority(Priority::Raised(21)), "priority"),
         (new().idle(Idle::SpinFor(Duration::MAX)), "idle"),
         (new().reactor(Reactor::Caller).cpu(0), "cpu"),
@@ -340,6 +353,22 @@ fn validation_catches_what_the_typed_methods_let_through() {
     ] {
         assert_says(&settings.validate().unwrap_err().to_string(), &format!("{name} cannot be"));
     }
+}
+
+#[test]
+fn a_large_backlog_raises_memory_unless_that_is_given() {
+    let memory = |mut settings: Settings| settings.validate().map(|()| settings.memory);
+    assert_eq!(memory(Settings::new().backlog(1 << 30)), Ok(4 << 30));
+    assert_eq!(memory(Settings::new().backlog(0)), Ok(512 << 20));
+    assert_eq!(memory(Settings::new().memory(8 << 20)), Ok(8 << 20));
+    assert_eq!(memory(Settings::new().memory(8 << 20).backlog(2 << 20)), Ok(8 << 20));
+
+    let small = from_variables(&[("FANWIRE_MEMORY", "8MiB")]).unwrap();
+    assert_eq!(
+        memory(small.backlog(3 << 20)).unwrap_err().to_string(),
+        "backlog cannot be \"3MiB\": it is over a quarter of memory, which is 8MiB (from the \
+         variable FANWIRE_MEMORY); raise memory to 12MiB, or lower backlog"
+    );
 }
 
 #[test]
