@@ -18,4 +18,6 @@ pub use self::ingress::Ingress;
 pub use self::port_probe::PortProbe;
 pub use self::stream::{Listener, PassedFds, StreamSocket, TcpOptions};
 pub use self::tcp_info::tcp_segments;
-pub use self::udp::{Batching, JoinError, ReceiveBatch, Sent, SocketOptions, UdpSocket};
+pub use self::udp::{
+    Batching, JoinError, ReceiveBatch, SendOnlySocket, Sent, SocketOptions, UdpSocket,
+};

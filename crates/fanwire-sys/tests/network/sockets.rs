@@ -207,3 +207,27 @@ fn options_reach_the_kernel() {
     let same_port = SocketOptions { bind: address_of(&socket), ..asked };
     assert_eq!(UdpSocket::open(&same_port).unwrap_err().kind(), ErrorKind::AddrInUse);
 }
+
+#[test]
+fn a_send_only_socket_sends_from_its_owners_port_and_neither_receives_nor_frees_it() {
+    let lo = lab::enter();
+    let (mut owner, mut peer) = (open(&lo, Batching::Offload), open(&lo, Batching::Offload));
+    let others = [0, 1].map(|serial| owner.open_send_only(serial).unwrap());
+    let mut batch = ReceiveBatch::new(1);
+    for other in &others {
+        assert_eq!(owner.send_through(other, address_of(&peer), &[b"out"]).count, 1);
+        await_readable(&peer);
+        peer.receive(&mut batch, 1).unwrap();
+        assert_eq!(Vec::from_iter(batch.datagrams()), [(address_of(&owner), &b"out"[..])]);
+    }
+    // Sockets that shared the port would each get the datagrams of some source ports.
+    for _ in 0..20 {
+        send_all(&mut open(&lo, Batching::None), address_of(&owner), &[b"in".to_vec()]);
+        assert_eq!(collect(&mut owner, 8, 1), [b"in"]);
+    }
+    let rival = socket2::Socket::new(socket2::Domain::IPV4, socket2::Type::DGRAM, None).unwrap();
+    rival.set_reuse_address(true).unwrap();
+    rival.set_reuse_port(true).unwrap();
+    let port = SocketAddrV4::new([0; 4].into(), owner.local_port());
+    assert_eq!(rival.bind(&port.into()).unwrap_err().kind(), ErrorKind::AddrInUse);
+}

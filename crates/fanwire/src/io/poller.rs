@@ -260,6 +260,10 @@ impl SocketPoller {
             } else if self.loss > 0.0 && self.rng.unit() < self.loss {
                 cx.node.counters_mut().datagrams_dropped_by_injection += 1;
             } else {
+                // A beacon may come from a host that this node has no way to reach.
+                if channel != Channel::Beacon {
+                    cx.sockets.silent_hosts.record_heard(cx.now, *from.ip());
+                }
                 let arrival = Arrival { from: from.into(), channel, socket: Some(id) };
                 cx.dispatch(network, arrival, datagram);
             }

@@ -7,6 +7,7 @@ mod batching;
 mod mtu;
 mod receive;
 mod send;
+mod send_only;
 mod timestamps;
 
 use std::io;
@@ -21,8 +22,9 @@ pub use self::batching::Batching;
 pub use self::receive::ReceiveBatch;
 use self::send::SendBatch;
 pub use self::send::Sent;
+pub use self::send_only::SendOnlySocket;
 use self::timestamps::RxTimestamps;
-use super::egress::{Egress, SourceSelection};
+use super::egress::{Egress, SourceAddress, SourceSelection};
 use super::ingress::Ingress;
 use crate::interface::Interface;
 use crate::syscall::{set_option, to_in_addr};
@@ -92,6 +94,8 @@ pub struct UdpSocket {
     send_batch: SendBatch,
     /// `Some` once [`set_egress`](Self::set_egress) has been called.
     sources: Option<Box<SourceSelection>>,
+    /// `Some` once [`send_unicast_on`](Self::send_unicast_on) has been called.
+    fixed_source: Option<SourceAddress>,
     timestamps: RxTimestamps,
     local_port: u16,
     receive_buffer: usize,
@@ -125,6 +129,7 @@ impl UdpSocket {
             gro: if batching == Batching::Offload { Gro::NotYet } else { Gro::Never },
             send_batch: SendBatch::new(),
             sources: None,
+            fixed_source: None,
             timestamps: RxTimestamps::new(),
             local_port: socket.local_addr()?.as_socket_ipv4().map_or(0, |local| local.port()),
             receive_buffer: socket.recv_buffer_size()?,
@@ -141,6 +146,12 @@ impl UdpSocket {
         let opened = Self::open(&SocketOptions { bind, shared: true, ..*options });
         self.socket.set_reuse_address(false)?;
         opened.and_then(|opened| opened.socket.set_reuse_address(false).map(|()| opened))
+    }
+
+    /// Opens a socket for [`send_through`](Self::send_through) on this socket's port, which no
+    /// other socket can share afterwards. Those that are open together need different `serial`s.
+    pub fn open_send_only(&self, serial: u8) -> io::Result<SendOnlySocket> {
+        SendOnlySocket::open(&self.socket, self.local_port, serial)
     }
 
     /// Changes which packets the socket receives. [`Ingress::Any`] leaves the filter as it is.
@@ -166,7 +177,10 @@ impl UdpSocket {
     }
 
     /// Makes unicast leave by `interface`, even if a route through another interface is better.
-    pub fn send_unicast_on(&self, interface: &Interface) -> io::Result<()> {
+    /// The socket must be bound to the interface's address.
+    pub fn send_unicast_on(&mut self, interface: &Interface) -> io::Result<()> {
+        self.fixed_source =
+            Some(SourceAddress { address: interface.address, interface: interface.index });
         set_option(self, IPPROTO_IP, libc::IP_UNICAST_IF, interface.index.to_be())
     }
 
@@ -229,6 +243,18 @@ impl UdpSocket {
     pub fn send(&mut self, to: Option<SocketAddrV4>, packets: &[&[u8]]) -> Sent {
         let source = self.sources.as_ref().zip(to).and_then(|(sources, to)| sources.source_for(to));
         self.send_batch.send(self.socket.as_fd(), &mut self.batching, (source, to), packets)
+    }
+
+    /// As [`send`](Self::send), by the same address and interface, but charged to the send buffer
+    /// of `other`.
+    pub fn send_through(
+        &mut self,
+        other: &SendOnlySocket,
+        to: SocketAddrV4,
+        packets: &[&[u8]],
+    ) -> Sent {
+        let source = self.fixed_source.or_else(|| self.sources.as_ref()?.source_for(to));
+        self.send_batch.send(other.as_fd(), &mut self.batching, (source, Some(to)), packets)
     }
 
     /// Replaces the contents of `batch` with what is waiting, and returns how many slots that

@@ -91,7 +91,7 @@ impl SocketFactory {
             return self.multicast_sender(interface);
         }
         let bind = SocketAddrV4::new(interface.address, 0);
-        let socket = first.open_beside(&self.options(interface, bind, ingress))?;
+        let mut socket = first.open_beside(&self.options(interface, bind, ingress))?;
         socket.send_unicast_on(interface).map(|()| socket)
     }
 

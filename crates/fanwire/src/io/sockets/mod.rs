@@ -7,9 +7,10 @@ mod factory;
 mod network;
 mod opening;
 mod send_errors;
+mod silent_hosts;
 
 use std::io;
-use std::net::{IpAddr, SocketAddr};
+use std::net::{IpAddr, SocketAddr, SocketAddrV4};
 use std::os::fd::{AsFd, BorrowedFd};
 
 use fanwire_proto::limits::MIN_DATAGRAM;
@@ -18,12 +19,13 @@ use fanwire_proto::{
     Budget, Dial, DialError, LinkId, Network, Notice, RingOffer, RingSize, RingWriter, Route, Time,
     TransportIo, notice,
 };
-use fanwire_sys::{Egress, Ingress, Interface, UdpSocket};
+use fanwire_sys::{Egress, Ingress, Interface, Sent, UdpSocket};
 
 use self::factory::SocketFactory;
 pub(super) use self::network::FullSockets;
 use self::network::NetworkSockets;
 use self::send_errors::SendErrors;
+use self::silent_hosts::SilentHosts;
 use super::isolation::UserIsolation;
 use super::links::{Links, rings};
 use super::socket_id::SocketId;
@@ -32,6 +34,7 @@ use super::socket_id::SocketId;
 pub(crate) struct Sockets {
     first: NetworkSockets,
     second: Option<Box<NetworkSockets>>,
+    pub(super) silent_hosts: SilentHosts,
     pub(super) links: Links,
     pub(super) isolation: Option<Box<UserIsolation>>,
     /// Every descriptor, in the order of opening. The list only grows, so an index into a poll set
@@ -74,9 +77,10 @@ impl Sockets {
         self.links.budget = budget;
     }
 
-    /// Frees idle buffers, closes silent links and forgets the local nodes that have gone.
+    /// Frees idle buffers, closes silent links and forgets the hosts and local nodes that have gone.
     pub fn reclaim(&mut self) {
         self.links.reclaim();
+        self.silent_hosts.reclaim();
         self.isolation.iter_mut().for_each(|isolation| isolation.reclaim());
     }
 
@@ -87,10 +91,7 @@ impl Sockets {
 
     #[inline]
     pub(super) fn network_mut(&mut self, network: Network) -> &mut NetworkSockets {
-        match (network, &mut self.second) {
-            (Network::B, Some(second)) => second,
-            _ => &mut self.first,
-        }
+        sockets_on(network, &mut self.first, &mut self.second)
     }
 
     /// The UDP socket with this id, or `None` for the links.
@@ -130,6 +131,7 @@ impl Sockets {
     #[inline]
     pub(super) fn before_send(&mut self, now: Time) {
         (self.full, self.links.has_new_room) = Default::default();
+        self.silent_hosts.now = now;
         self.isolation.iter_mut().for_each(|isolation| isolation.run(now));
         self.links.resume_listening(now);
     }
@@ -183,15 +185,23 @@ impl Sockets {
     /// kernel refused, which are repaired as if they had been lost on the wire.
     #[inline]
     fn send_udp(&mut self, network: Network, route: Route, packets: &[&[u8]]) -> usize {
-        let sockets = match (network, &mut self.second) {
-            (Network::A, _) => &mut self.first,
-            (Network::B, Some(second)) if second.is_up => second,
-            (Network::B, _) => return packets.len(),
-        };
-        let full = &mut self.full[network as usize];
-        let Some((to, sent)) = sockets.send(route, self.factory.beacon_group, packets, full) else {
+        if network == Network::B && !self.second.as_ref().is_some_and(|second| second.is_up) {
             return packets.len();
+        }
+        let outcome = match route {
+            // The routes of a host-only node all lead to its own host.
+            Route::Unicast(SocketAddr::V4(to))
+                if !self.is_host_only && self.silent_hosts.contains(*to.ip()) =>
+            {
+                Some((to.into(), self.send_to_silent_host(network, to, packets)))
+            }
+            _ => {
+                let sockets = sockets_on(network, &mut self.first, &mut self.second);
+                let full = &mut self.full[network as usize];
+                sockets.send(route, self.factory.beacon_group, packets, full)
+            }
         };
+        let Some((to, sent)) = outcome else { return packets.len() };
         let Some(error) = &sent.error else { return sent.count };
         let unsent = packets.len() - sent.count;
         if sent.is_too_large() && packets[sent.count].len() > MIN_DATAGRAM {
@@ -201,6 +211,40 @@ impl Sockets {
             self.notices.extend(self.send_errors.record(to, error, unsent));
         }
         packets.len()
+    }
+
+    /// Packets that find no room are dropped, since waiting for room would hold their lane back.
+    #[inline(never)]
+    fn send_to_silent_host(
+        &mut self,
+        network: Network,
+        to: SocketAddrV4,
+        packets: &[&[u8]],
+    ) -> Sent {
+        let mut count = 0;
+        loop {
+            let unicast = &mut sockets_on(network, &mut self.first, &mut self.second).unicast;
+            let sent = self.silent_hosts.send(unicast, to, &packets[count..]);
+            if let Some(Sent { count: more, error }) = sent {
+                count += more;
+                if error.is_some() || count == packets.len() {
+                    return Sent { count, error };
+                }
+            }
+            if !self.silent_hosts.renew(&self.first.unicast, *to.ip()) {
+                break;
+            }
+        }
+        if !self.silent_hosts.has_socket() {
+            // A process that has no descriptor to spare must still find its peers.
+            let sent = self.network_mut(network).unicast.send(Some(to), packets);
+            if sent.error.is_some() {
+                return sent;
+            }
+            count = sent.count;
+        }
+        self.send_errors.packets += (packets.len() - count) as u64;
+        Sent { count: packets.len(), error: None }
     }
 
     #[inline]
@@ -247,6 +291,19 @@ impl Sockets {
         };
         self.isolation = Some(isolation);
         taken
+    }
+}
+
+/// One network's sockets, for a caller that borrows other fields of [`Sockets`] too.
+#[inline]
+fn sockets_on<'a>(
+    network: Network,
+    first: &'a mut NetworkSockets,
+    second: &'a mut Option<Box<NetworkSockets>>,
+) -> &'a mut NetworkSockets {
+    match (network, second) {
+        (Network::B, Some(second)) => second,
+        _ => first,
     }
 }
 

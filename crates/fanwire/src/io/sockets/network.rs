@@ -14,7 +14,8 @@ use crate::error::{Error, Result};
 
 #[derive(Debug)]
 pub(in crate::io) struct NetworkSockets {
-    /// Has the node's own port. It sends and receives all unicast, and sends beacons.
+    /// Has the node's own port. It receives all unicast, and sends beacons and the unicast for
+    /// hosts that have lately been heard from.
     pub unicast: UdpSocket,
     /// The interface's address when `unicast` was opened.
     pub unicast_address: Ipv4Addr,

@@ -9,6 +9,7 @@ use fanwire_sys::{Ingress, Interface, Listener, TcpOptions, UdpSocket};
 use super::Sockets;
 use super::factory::{SocketFactory, port_error};
 use super::network::NetworkSockets;
+use super::silent_hosts::SilentHosts;
 use crate::error::{Error, Result};
 use crate::io::interface_selection::{InterfaceChoice, SelectedInterface};
 use crate::io::isolation::UserIsolation;
@@ -54,6 +55,7 @@ impl Sockets {
             local_beacons: local_beacons(factory, &first, interface),
             first,
             second,
+            silent_hosts: SilentHosts::new(),
             links: links.map_err(Error::io("make a descriptor to wait on"))?,
             isolation,
             factory,
