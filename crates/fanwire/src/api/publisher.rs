@@ -9,7 +9,7 @@ use fanwire_proto::{PublishError, TopicId, WhenFull};
 use super::claim::{Claim, ClaimBuffer};
 use crate::error::{Error, Result};
 use crate::runtime::driver::Driver;
-use crate::runtime::queues::back_pressure::TopicFlag;
+use crate::runtime::large_message::{self, LARGE_MESSAGE};
 use crate::runtime::reactor::Reactor;
 
 /// Publishes to one topic. From [`Node::publisher`](crate::Node::publisher).
@@ -21,7 +21,6 @@ pub struct Publisher {
     pub(crate) driver: Arc<Driver>,
     id: TopicId,
     topic: Box<str>,
-    flag: TopicFlag,
     max_message: usize,
 }
 
@@ -32,13 +31,11 @@ impl Publisher {
         id: TopicId,
         topic: &str,
     ) -> Self {
-        let flag =
-            reactor.publish_queue.as_mut().map(|queue| queue.topic_flag(id)).unwrap_or_default();
+        reactor.publish_queue.iter_mut().for_each(|queue| queue.register(id, &reactor.node));
         Self {
             driver,
             id,
             topic: topic.into(),
-            flag,
             max_message: reactor.node.publications().max_message(),
         }
     }
@@ -225,8 +222,14 @@ impl Publisher {
     pub(crate) fn try_send(&self, data: &[u8], more_follows: bool) -> Result<()> {
         self.check_size(data.len())?;
         if let Some(threaded) = &self.driver.threaded {
+            if data.len() > LARGE_MESSAGE
+                && let Some(published) =
+                    large_message::publish(&self.driver, threaded, self.id, data)?
+            {
+                return published.map_err(publish_error(data.len()));
+            }
             let mut queue = self.driver.lock_claimable(&threaded.publish_queue)?;
-            let written = queue.reserve(self.id, &self.flag, data.len());
+            let written = queue.reserve(self.id, data.len());
             let written = written.map(|message| message.copy_from_slice(data));
             let should_wake =
                 if written.is_ok() { queue.commit(more_follows) } else { queue.take_unsignalled() };
@@ -255,7 +258,7 @@ impl Publisher {
         self.check_size(len)?;
         let buffer = if let Some(threaded) = &self.driver.threaded {
             let mut queue = self.driver.lock_claimable(&threaded.publish_queue)?;
-            let zeroed = queue.reserve(self.id, &self.flag, len).map(|message| message.fill(0));
+            let zeroed = queue.reserve(self.id, len).map(|message| message.fill(0));
             if zeroed.is_err() && queue.take_unsignalled() {
                 self.driver.wake_reactor(threaded);
             }

@@ -67,8 +67,9 @@ fn new_waker() -> Result<Waker> {
 
 #[derive(Debug)]
 pub(crate) struct Driver {
-    /// With a thread of the node's own, other threads lock the reactor only to set things up or to
-    /// read its state. On a caller-driven node every call locks it, as a rule with no contention.
+    /// With a thread of the node's own, other threads lock the reactor only to set things up, to
+    /// read its state or to publish a large message. On a caller-driven node every call locks it,
+    /// as a rule with no contention.
     pub reactor: ProcessBound<Lock<Reactor>>,
     pub origin: ProcessOrigin,
     #[cfg(feature = "services")]

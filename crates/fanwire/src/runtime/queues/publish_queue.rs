@@ -5,10 +5,11 @@
 //! back-pressure flag, so one slow lane does not block the others.
 
 use std::io;
+use std::sync::Arc;
 
 use fanwire_proto::{Backlog, Node, PublishError, Time, TopicId, WhenFull, notice};
 
-use super::back_pressure::{BackPressureFlags, SharedFlags, TopicFlag};
+use super::back_pressure::{BackPressureFlags, SharedFlags};
 use super::record_queue::{RecordReader, RecordWriter, ReserveError, record_queue};
 use crate::error::{Error, Result};
 
@@ -39,21 +40,25 @@ pub(crate) fn publish_queue() -> io::Result<(PublishWriter, PublishReader)> {
 #[derive(Debug)]
 pub(crate) struct PublishWriter {
     queue: RecordWriter,
-    flags: SharedFlags,
+    flags: Arc<SharedFlags>,
     /// Bytes written since the reactor was last woken.
     unsignalled: usize,
     pub closed: bool,
 }
 
 impl PublishWriter {
+    /// Fails if the node is closing, or the topic is held back.
     #[inline]
-    pub fn reserve(&mut self, topic: TopicId, flag: &TopicFlag, len: usize) -> Result<&mut [u8]> {
+    pub fn admit(&self, topic: TopicId) -> Result<()> {
         if self.closed {
             return Err(Error::Closed);
         }
-        if self.flags.is_raised(flag) {
-            return Err(Error::WouldBlock);
-        }
+        if self.flags.is_raised(topic) { Err(Error::WouldBlock) } else { Ok(()) }
+    }
+
+    #[inline]
+    pub fn reserve(&mut self, topic: TopicId, len: usize) -> Result<&mut [u8]> {
+        self.admit(topic)?;
         let (header, message) = match self.queue.reserve(TOPIC + len) {
             Ok(record) => record.split_at_mut(TOPIC),
             Err(ReserveError::Full) => return Err(Error::WouldBlock),
@@ -103,8 +108,9 @@ pub(crate) struct PublishReader {
 }
 
 impl PublishReader {
-    pub fn topic_flag(&mut self, topic: TopicId) -> TopicFlag {
-        self.back_pressure.topic_flag(topic)
+    /// Puts a topic under back-pressure, before its first message.
+    pub fn register(&mut self, topic: TopicId, node: &Node) {
+        self.back_pressure.tie(topic, node);
     }
 
     pub fn is_empty(&self) -> bool {
@@ -112,7 +118,21 @@ impl PublishReader {
     }
 
     pub fn has_work(&self) -> bool {
+        self.can_drain() || self.back_pressure.is_sweeping()
+    }
+
+    pub fn can_drain(&self) -> bool {
         !self.is_stuck && !self.is_empty()
+    }
+
+    /// Publishes a message that has bypassed the queue, which must be empty.
+    pub fn publish_directly(
+        &mut self,
+        topic: TopicId,
+        message: &[u8],
+        node: &mut Node,
+    ) -> Result<(), PublishError> {
+        publish(topic, message, node, &mut self.back_pressure)
     }
 
     /// Publishes a quantum of messages.
@@ -122,9 +142,8 @@ impl PublishReader {
         while taken < QUANTUM && self.queue.advance() {
             let Some((topic, message)) = self.queue.current().split_first_chunk() else { return };
             let topic = TopicId(u32::from_ne_bytes(*topic));
-            match node.publish_path().publish(topic, message, WhenFull::Accept) {
-                Ok(Backlog::Full) => self.back_pressure.raise(topic, node),
-                Ok(_) => {}
+            match publish(topic, message, node, &mut self.back_pressure) {
+                Ok(()) => {}
                 Err(PublishError::NoMemory) => {
                     node.publish_path().skip_message(topic);
                     node.telemetry_writer().notice(now, notice::message_discarded(message.len()));
@@ -156,7 +175,7 @@ impl PublishReader {
         if was_stuck {
             self.drain_into(now, node);
         }
-        self.back_pressure.lower_drained(node);
+        self.back_pressure.update(node);
         was_stuck && !self.is_stuck
     }
 
@@ -168,4 +187,17 @@ impl PublishReader {
     pub fn discard(&mut self) -> u64 {
         std::iter::from_fn(|| self.queue.advance().then(|| self.queue.release())).count() as u64
     }
+}
+
+#[inline]
+fn publish(
+    topic: TopicId,
+    message: &[u8],
+    node: &mut Node,
+    back_pressure: &mut BackPressureFlags,
+) -> Result<(), PublishError> {
+    if node.publish_path().publish(topic, message, WhenFull::Accept)? == Backlog::Full {
+        back_pressure.raise(topic, message.len(), node);
+    }
+    Ok(())
 }
