@@ -1,5 +1,6 @@
 //! The thread of a node that runs by itself.
 
+use std::cell::Cell;
 use std::mem;
 use std::sync::atomic::Ordering;
 use std::sync::{Arc, mpsc};
@@ -22,6 +23,13 @@ const YIELDS: usize = 100;
 /// change nothing.
 const PROGRESS_INTERVAL: Duration = Duration::from_micros(50);
 
+thread_local!(static IS_NODE_THREAD: Cell<bool> = const { Cell::new(false) });
+
+/// Whether this is the thread of some node. An executor may poll a task there, inside its waker.
+pub(super) fn is_node_thread() -> bool {
+    IS_NODE_THREAD.get()
+}
+
 /// Wakes every waiting thread when the node's thread ends, even by a panic.
 struct ReleaseWaiters<'a>(&'a Driver);
 
@@ -36,6 +44,7 @@ pub(crate) fn spawn(driver: Arc<Driver>, settings: &Settings) -> Result<JoinHand
     let (report, scheduled) = mpsc::sync_channel(1);
     let settings = settings.clone();
     let body = move || {
+        IS_NODE_THREAD.set(true);
         let _release = ReleaseWaiters(&driver);
         let outcome = apply_scheduling(&settings);
         let may_run = outcome.is_ok();

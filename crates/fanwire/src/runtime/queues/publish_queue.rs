@@ -21,6 +21,9 @@ const TOPIC: usize = 4;
 /// The bytes that the reactor takes in one duty cycle: about one segmented send.
 const QUANTUM: usize = 64 << 10;
 
+/// The most quanta in the queue. Its small records and its large ones each have the capacity.
+const MAX_QUANTA: usize = 2 * CAPACITY / QUANTUM + 1;
+
 pub(crate) fn publish_queue() -> io::Result<(PublishWriter, PublishReader)> {
     let (writer, reader) = record_queue(CAPACITY)?;
     let back_pressure = BackPressureFlags::new();
@@ -118,20 +121,22 @@ impl PublishReader {
     }
 
     pub fn has_work(&self) -> bool {
-        self.can_drain() || self.back_pressure.is_sweeping()
+        (!self.is_stuck && !self.is_empty()) || self.back_pressure.is_sweeping()
     }
 
-    pub fn can_drain(&self) -> bool {
-        !self.is_stuck && !self.is_empty()
-    }
-
-    /// Publishes a message that has bypassed the queue, which must be empty.
+    /// Publishes what is in the queue, and then a message that has bypassed it.
     pub fn publish_directly(
         &mut self,
+        now: Time,
         topic: TopicId,
         message: &[u8],
         node: &mut Node,
     ) -> Result<(), PublishError> {
+        // Other threads may be refilling the queue, so it need never be empty.
+        (0..MAX_QUANTA).for_each(|_| self.drain_into(now, node));
+        if self.is_stuck || self.back_pressure.flags.is_raised(topic) {
+            return Err(PublishError::Busy);
+        }
         publish(topic, message, node, &mut self.back_pressure)
     }
 
