@@ -1,10 +1,22 @@
 """The benchmarks, by the name of their command. To add one, also link that name to `run`."""
 
-from . import analyze, compare, encryption, mold, one_way, pacing, pyzmq, topics, transports
+from . import (
+    analyze,
+    audiences,
+    compare,
+    encryption,
+    mold,
+    one_way,
+    pacing,
+    pyzmq,
+    topics,
+    transports,
+)
 
 BENCHMARKS = {
     "run": compare.BENCHMARK,
     "analyze": analyze.BENCHMARK,
+    "audiences": audiences.BENCHMARK,
     "encryption": encryption.BENCHMARK,
     "mold": mold.BENCHMARK,
     "one-way": one_way.BENCHMARK,

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use fanwire::{Event, Node, Publisher, Subscriber, Subscription};
+use fanwire::{Event, Node, Patterns, Publisher, Subscriber, Subscription};
 
 use crate::wait::{MAX_SLEEP, WaitTimer};
 use crate::{Result, RunOptions, WaitMode};
@@ -116,6 +116,10 @@ impl Inbox {
         let topic = options.topic(suffix);
         let patterns = Subscription::new([format!("{topic}.*"), topic]);
         Ok(Inbox { subscriber: node.subscribe_with(patterns)?, idle: options.idle })
+    }
+
+    pub fn patterns(&self) -> Patterns {
+        self.subscriber.patterns()
     }
 
     /// Handles the waiting events and returns their count. Unless spinning, it sleeps up to `wait`

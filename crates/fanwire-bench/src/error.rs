@@ -45,6 +45,12 @@ pub enum Error {
     Topics(usize),
 
     #[error(
+        "this stream cannot have {wanted} audiences, as each needs a topic and a different set of \
+         receivers; choose a number from 1 to {most}, or have more topics and receivers"
+    )]
+    Audiences { wanted: usize, most: usize },
+
+    #[error(
         "raw UDP does not split messages, and with an MTU of {mtu} a datagram holds {limit} bytes, \
          not {size}; choose a smaller size, or a larger `mtu` if the interface has one"
     )]

@@ -3,6 +3,8 @@
 /// One message a nanosecond, the resolution of the schedule.
 pub(crate) const MAX_RATE: u64 = 1_000_000_000;
 pub(crate) const MAX_TOPICS: usize = 1_000_000;
+/// A receiver has a pattern for each audience that it is in.
+pub(crate) const MAX_AUDIENCES: usize = 10_000;
 pub(crate) const MAX_IN_FLIGHT: usize = 1_000_000;
 /// The smallest message that has room for its whole sequence number.
 pub(crate) const NUMBERED_SIZE: usize = 8;

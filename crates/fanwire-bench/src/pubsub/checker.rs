@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use fanwire_sys::monotonic_ns;
 
+use super::audiences::Share;
 use super::control::RoundPlan;
 use super::payload;
 use super::raw_setup::CastMode;
@@ -22,6 +23,10 @@ pub(crate) struct RoundChecker {
     next_seq: u64,
     /// Takes the place of `next_seq` in a stream over several topics.
     positions: Option<TopicPositions>,
+    /// The number in the stream of the last message on any of those topics.
+    last_number: u64,
+    /// With several audiences, which of the messages are for this server.
+    pub share: Option<Share>,
     messages: u64,
     faults: Faults,
     latency: Recorder,
@@ -42,6 +47,8 @@ impl RoundChecker {
             timed: plan.rate.is_some() && same_clock,
             next_seq: seq + 1,
             positions: TopicPositions::after(plan.sent_before, plan.topics.min(MAX_TOPICS)),
+            last_number: 0,
+            share: None,
             messages: 0,
             faults: Faults::default(),
             latency,
@@ -76,6 +83,8 @@ impl RoundChecker {
         match positions.find(topic, seq) {
             Some((next, number)) => {
                 if advance(next, seq, seq, &mut self.faults) {
+                    self.faults.disordered += u64::from(number < self.last_number);
+                    self.last_number = number;
                     self.count(number, data);
                 }
             }
@@ -143,9 +152,10 @@ impl RoundChecker {
             Some(_) if !self.timed => OneWay::DifferentClocks,
             Some(_) => distribution.summary().map_or(OneWay::NothingArrived, OneWay::Measured),
         };
+        let owed = self.share.as_ref().map_or(sent, |share| share.messages(sent));
         let miscount = Faults {
-            lost: sent.saturating_sub(self.messages),
-            disordered: self.messages.saturating_sub(sent),
+            lost: owed.saturating_sub(self.messages),
+            disordered: self.messages.saturating_sub(owed),
             damaged: 0,
         };
         DeliveryStats {
@@ -194,6 +204,8 @@ mod tests {
             round: Round::Measured,
             size: SIZE,
             topics: 1,
+            audiences: 1,
+            receivers: Vec::new(),
             rate,
             boot_id,
             raw: None,
@@ -224,7 +236,7 @@ mod tests {
     }
 
     #[test]
-    fn each_of_several_topics_has_its_own_order_and_its_own_messages() {
+    fn several_topics_keep_one_order_and_each_has_its_own_messages() {
         let faults = |messages: &[(&str, u64, u64)]| {
             let mut checker = RoundChecker::begin(
                 &RoundPlan { topics: 3, sent_before: 4, ..plan(None) },
@@ -237,7 +249,8 @@ mod tests {
             let Faults { lost, disordered, damaged } = checker.finish(2).faults;
             [lost, disordered, damaged]
         };
-        assert_eq!(faults(&[("s.0", 3, 7), ("s.1", 2, 5)]), [0, 0, 0]);
+        assert_eq!(faults(&[("s.1", 2, 5), ("s.0", 3, 7)]), [0, 0, 0]);
+        assert_eq!(faults(&[("s.0", 3, 7), ("s.1", 2, 5)]), [0, 1, 0]);
         assert_eq!(faults(&[("s.1", 2, 5), ("s.1", 2, 5)]), [1, 1, 0]);
         assert_eq!(faults(&[("s.1", 2, 6), ("s.2", 2, 5)]), [0, 0, 2]);
     }

@@ -64,6 +64,8 @@ impl<'a> Client<'a> {
                 round: Round::Warmup,
                 size: workload.size,
                 topics: workload.topics,
+                audiences: workload.audiences,
+                receivers: Vec::new(),
                 rate: workload.rate,
                 boot_id: fanwire_sys::boot_id(),
                 raw,
@@ -106,6 +108,25 @@ impl<'a> Client<'a> {
             Event::End(end) => servers.retain(|&server| server != end.source),
             _ => {}
         })
+    }
+
+    /// Tells the servers their order, from which each knows its audiences, until `have_joined`.
+    pub fn assign_audiences(&mut self, mut have_joined: impl FnMut() -> bool) -> Result<()> {
+        self.plan.receivers = self.servers.iter().map(|&id| id.into()).collect();
+        let mut timer = WaitTimer::new(self.options);
+        let mut next_send = Instant::now();
+        loop {
+            if Instant::now() >= next_send {
+                ControlMessage::Begin(self.plan.clone())
+                    .send(&mut self.outbox, self.workload.size)?;
+                next_send = Instant::now() + RESEND_INTERVAL;
+            }
+            self.listen(JOIN_POLL_INTERVAL, |_| {})?;
+            if have_joined() {
+                return Ok(());
+            }
+            timer.check()?;
+        }
     }
 
     /// The addresses of the servers' bare sockets, in a run over raw UDP.

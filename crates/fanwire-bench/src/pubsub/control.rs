@@ -47,6 +47,11 @@ pub(crate) struct RoundPlan {
     pub round: Round,
     pub size: usize,
     pub topics: usize,
+    #[serde(default)]
+    pub audiences: usize,
+    /// With several audiences, the servers' ids once all have answered.
+    #[serde(default)]
+    pub receivers: Vec<u64>,
     /// Set if the messages carry the time at which they were due.
     pub rate: Option<u64>,
     /// Identifies the client's monotonic clock.

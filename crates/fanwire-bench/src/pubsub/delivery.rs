@@ -74,6 +74,7 @@ pub struct DeliveryStats {
     pub size: usize,
     /// The rate that the sender aimed for.
     pub rate: Option<u64>,
+    /// To all receivers. With several audiences, only some of these are for this one.
     pub sent: u64,
     pub messages: u64,
     pub faults: Faults,
@@ -93,6 +94,10 @@ pub struct DeliveryStats {
 impl DeliveryStats {
     pub fn messages_per_second(&self) -> f64 {
         per_second(self.messages, self.elapsed)
+    }
+
+    pub fn sent_per_second(&self) -> f64 {
+        per_second(self.sent, self.elapsed)
     }
 
     pub fn bytes_per_second(&self) -> f64 {

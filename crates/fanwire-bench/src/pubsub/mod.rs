@@ -6,6 +6,7 @@
 //! message that every server answers, so nothing left over from the warm-up is counted in the
 //! measurement.
 
+mod audiences;
 mod checker;
 mod client;
 mod control;

@@ -1,14 +1,15 @@
 //! A stream that rotates over several topics.
 //!
 //! The stream's messages are numbered from 1, across all its topics. Topic `k` of `n` is
-//! `PREFIX.stream.k`, and has the messages `k + 1`, `k + 1 + n` and so on. The control messages
-//! keep a topic of their own.
+//! `PREFIX.stream.k`, and has the messages `k + 1`, `k + 1 + n` and so on. With several
+//! audiences it is `PREFIX.stream.audienceA.k`. The control messages keep a topic of their own.
 
 use fanwire::Node;
 
+use super::audiences;
 use super::workload::Pairing;
 use crate::endpoint::Outbox;
-use crate::{Result, RunOptions};
+use crate::{Result, RunOptions, Workload};
 
 /// The client's topics. A stream on one topic has none, and shares the topic of the control
 /// messages.
@@ -22,12 +23,20 @@ impl<'a> Rotation<'a> {
     pub fn open(
         node: &'a Node,
         options: &'a RunOptions<'a>,
-        topics: usize,
+        &Workload { topics, audiences, .. }: &Workload,
     ) -> Result<Rotation<'a>> {
-        let prefix = Pairing::STREAM.outward_topic;
-        let open = |index| Outbox::open(node, options, &format!("{prefix}.{index}"));
+        let prefix = |index| match audiences {
+            1 => Pairing::STREAM.outward_topic.to_owned(),
+            _ => audiences::topic_prefix(index % audiences),
+        };
+        let open = |index| Outbox::open(node, options, &format!("{}.{index}", prefix(index)));
         let outboxes = (0..if topics > 1 { topics } else { 0 }).map(open).collect::<Result<_>>()?;
         Ok(Rotation { outboxes, next_topic: 0, sent: 0 })
+    }
+
+    /// How many subscriptions the topic with this index has.
+    pub fn subscribers(&self, topic: usize) -> usize {
+        self.outboxes[topic].subscribers()
     }
 
     /// The topic of the next message, and the message's number in the stream.
@@ -43,17 +52,20 @@ impl<'a> Rotation<'a> {
     }
 }
 
-/// The sequence number that a server expects next on each topic. Order is checked topic by topic,
-/// as that is all that Fanwire promises.
+/// How many of the stream's first `sent` messages are on the topic with this index.
+pub(crate) fn messages_on(topic: usize, topics: usize, sent: u64) -> u64 {
+    sent / topics as u64 + u64::from((topic as u64) < sent % topics as u64)
+}
+
+/// The sequence number that a server expects next on each topic.
 #[derive(Debug)]
 pub(crate) struct TopicPositions(Vec<u64>);
 
 impl TopicPositions {
     /// `None` for a stream on one topic.
     pub fn after(sent: u64, topics: usize) -> Option<TopicPositions> {
-        let count = topics as u64;
-        let next = |index| sent / count + u64::from(index < sent % count) + 1;
-        (count > 1).then(|| TopicPositions((0..count).map(next).collect()))
+        let next = |topic| messages_on(topic, topics, sent) + 1;
+        (topics > 1).then(|| TopicPositions((0..topics).map(next).collect()))
     }
 
     /// The topic's next sequence number, and the number in the stream of its message `seq`.

@@ -1,7 +1,8 @@
 //! The servers, `pong` and `recv`. Both check every message; `pong` also sends it back.
 
-use fanwire::{Event, Message, Node, NodeId};
+use fanwire::{Event, Message, Node, NodeId, Patterns};
 
+use super::audiences::Share;
 use super::checker::RoundChecker;
 use super::control::{ControlMessage, Round, RoundPlan};
 use super::raw::server::{self as raw, RawRequest};
@@ -28,13 +29,17 @@ fn serve<const ECHO: bool>(
     pairing: Pairing,
     ready: impl FnOnce(),
 ) -> Result<DeliveryStats> {
+    let outbox = Outbox::open(node, options, pairing.reply_topic)?;
+    let mut inbox = Inbox::open(node, options, pairing.outward_topic)?;
     let mut server = Server::<ECHO> {
-        outbox: Outbox::open(node, options, pairing.reply_topic)?,
+        id: node.id(),
+        options,
+        outbox,
+        patterns: Some(inbox.patterns()),
         boot_id: fanwire_sys::boot_id(),
         current: None,
         outcome: None,
     };
-    let mut inbox = Inbox::open(node, options, pairing.outward_topic)?;
     ready();
     let mut timer = WaitTimer::new(options);
     loop {
@@ -69,7 +74,11 @@ fn serve<const ECHO: bool>(
 }
 
 struct Server<'a, const ECHO: bool> {
+    id: NodeId,
+    options: &'a RunOptions<'a>,
     outbox: Outbox<'a>,
+    /// The inbox's patterns, until those of this server's audiences have been added.
+    patterns: Option<Patterns>,
     boot_id: Option<String>,
     current: Option<CurrentRound>,
     outcome: Option<Result<ServerEnd>>,
@@ -153,12 +162,15 @@ impl<const ECHO: bool> Server<'_, ECHO> {
         }
         // Round trips are timed by the client alone.
         let boot_id = self.boot_id.as_deref().filter(|_| !ECHO);
-        self.current = Some(CurrentRound {
-            client: message.source,
-            round: plan.round,
-            checker: RoundChecker::begin(plan, message.seq, boot_id),
-            result: None,
-        });
+        let mut checker = RoundChecker::begin(plan, message.seq, boot_id);
+        checker.share = Share::of(self.id.into(), plan);
+        if let Some(share) = &checker.share
+            && let Some(patterns) = self.patterns.take()
+        {
+            patterns.add(share.patterns().map(|pattern| self.options.topic(&pattern)))?;
+        }
+        self.current =
+            Some(CurrentRound { client: message.source, round: plan.round, checker, result: None });
         ControlMessage::Ready { round: plan.round, raw_address: None }
             .send(&mut self.outbox, plan.size)
     }

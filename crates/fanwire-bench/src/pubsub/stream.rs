@@ -5,6 +5,7 @@ use std::time::Duration;
 use fanwire::Node;
 use fanwire_sys::monotonic_ns;
 
+use super::audiences::Audiences;
 use super::client::Client;
 use super::payload::Payload;
 use super::rotation::Rotation;
@@ -29,9 +30,19 @@ pub fn send(
     receivers: usize,
 ) -> Result<StreamResult> {
     workload.check_stream()?;
+    workload.check_audiences(receivers)?;
     let mut payload = Payload::new(workload.size);
-    let mut topics = Rotation::open(node, options, workload.topics)?;
+    let mut topics = Rotation::open(node, options, &workload)?;
     let mut client = Client::connect(node, options, workload, Pairing::STREAM, receivers, None)?;
+    if workload.audiences > 1 {
+        let audiences = Audiences::new(workload.audiences, receivers);
+        let is_joined = |&topic: &usize| topics.subscribers(topic) >= audiences.receivers_of(topic);
+        let mut awaited = (0..workload.topics).peekable();
+        client.assign_audiences(|| {
+            while awaited.next_if(is_joined).is_some() {}
+            awaited.peek().is_none()
+        })?;
+    }
     let measured = client.measure(|client, schedule| match workload.rate {
         None => flat_out(client, schedule, &mut topics, &mut payload),
         Some(_) => paced(client, schedule, &mut topics, &mut payload),

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use super::audiences;
 use crate::limits::{MAX_IN_FLIGHT, MAX_RATE, MAX_TOPICS, NUMBERED_SIZE, TIMED_SIZE};
 use crate::{Error, Limit, Result};
 
@@ -12,6 +13,8 @@ pub struct Workload {
     pub size: usize,
     /// How many topics the stream rotates over. Only [`send`](crate::send) uses more than one.
     pub topics: usize,
+    /// How many different sets of receivers the topics are for. With one, all get every topic.
+    pub audiences: usize,
     /// Messages a second; `None` is flat out.
     pub rate: Option<u64>,
     /// How long the workload runs before it is measured.
@@ -44,6 +47,12 @@ impl Workload {
             return Err(Error::TooSmallToTime(self.size));
         }
         self.check()
+    }
+
+    /// Checks that the topics and this many receivers can make the audiences.
+    pub fn check_audiences(&self, receivers: usize) -> Result<()> {
+        let (wanted, most) = (self.audiences, audiences::most(receivers).min(self.topics));
+        if (1..=most).contains(&wanted) { Ok(()) } else { Err(Error::Audiences { wanted, most }) }
     }
 
     /// Checks that [`ping_overlapped`](crate::ping_overlapped) can run this workload.
@@ -91,8 +100,14 @@ impl Pairing {
 mod tests {
     use super::*;
 
-    const VALID: Workload =
-        Workload { size: 0, topics: 1, rate: None, warmup: Duration::ZERO, limit: Limit::count(1) };
+    const VALID: Workload = Workload {
+        size: 0,
+        topics: 1,
+        audiences: 1,
+        rate: None,
+        warmup: Duration::ZERO,
+        limit: Limit::count(1),
+    };
 
     #[test]
     fn only_a_paced_stream_needs_room_for_a_time() {

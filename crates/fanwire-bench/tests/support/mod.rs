@@ -22,6 +22,7 @@ pub fn counted(size: usize, count: u64) -> Workload {
     Workload {
         size,
         topics: 1,
+        audiences: 1,
         rate: None,
         warmup: Duration::from_millis(10),
         limit: Limit::count(count),

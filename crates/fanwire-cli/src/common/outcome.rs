@@ -95,6 +95,7 @@ impl From<fanwire_bench::Error> for Failure {
             | Error::TooSmallToNumber(_)
             | Error::InFlight(_)
             | Error::Topics(_)
+            | Error::Audiences { .. }
             | Error::BeyondDatagram { .. }
             | Error::RawTransport(_)
             | Error::RawInjectedLoss

@@ -39,6 +39,9 @@ enum Mode {
         /// Send on N topics, which take turns
         #[arg(long, value_name = "N", default_value = "1", conflicts_with = "raw", value_parser = fanwire::units::parse_count)]
         topics: u64,
+        /// Divide the topics among N different sets of the receivers
+        #[arg(long, value_name = "N", default_value = "1", conflicts_with = "raw", value_parser = fanwire::units::parse_count)]
+        audiences: u64,
         #[command(flatten)]
         flags: ClientFlags,
     },
@@ -63,8 +66,8 @@ pub fn run(args: Args) -> Result<Outcome, Failure> {
     match args.mode {
         Mode::Ping { in_flight, flags } => pubsub::ping(&flags, to_usize(in_flight)),
         Mode::Pong(flags) => pubsub::pong(&flags),
-        Mode::Send { wait_for, topics, flags } => {
-            pubsub::send(&flags, wait_for.into(), to_usize(topics))
+        Mode::Send { wait_for, topics, audiences, flags } => {
+            pubsub::send(&flags, wait_for.into(), to_usize(topics), to_usize(audiences))
         }
         Mode::Recv { plot, flags } => pubsub::recv(&flags, &plot),
         Mode::Jitter(args) => jitter::run(&args),

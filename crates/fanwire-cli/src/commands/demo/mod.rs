@@ -148,6 +148,7 @@ fn paced(subscribers: usize) -> Workload {
     Workload {
         size: 64,
         topics: 1,
+        audiences: 1,
         rate: Some(WAKE_UPS_PER_SECOND / subscribers.max(3) as u64),
         warmup: Duration::from_millis(100),
         limit: Limit::duration(Duration::from_secs(1)),

@@ -69,6 +69,22 @@ fn a_stream_over_many_topics_is_checked_message_by_message() {
 }
 
 #[test]
+fn with_several_audiences_each_receiver_gets_its_own_topics_alone() {
+    let sandbox = Sandbox::new();
+    for mode in ["", "--transport multicast", "--transport multicast --rate 20k"] {
+        let flags = "--topics 70 --audiences 7 --wait-for 3 --size 32 --count 2100";
+        let result = sandbox.run(&format!("bench send {flags} {mode} {BRIEF}")).exits(0).json();
+        assert_eq!((&result["audiences"], &result["sent"]), (&7.into(), &2100.into()), "{mode}");
+        // Each of three receivers is in four of their seven sets.
+        let receivers = result["receivers"].as_array().unwrap();
+        assert_eq!(Vec::from_iter(receivers.iter().map(|it| &it["messages"])), [1200; 3], "{mode}");
+        assert_faultless(&result);
+    }
+    sandbox.run("bench send --topics 70 --audiences 8 --wait-for 3").exits(2).says("from 1 to 7");
+    sandbox.run("bench send --topics 2 --audiences 3 --wait-for 3").exits(2).says("from 1 to 2");
+}
+
+#[test]
 fn scale_runs_its_experiments_and_labels_all_that_it_makes_as_simulated() {
     let sandbox = Sandbox::new();
     let names = "receivers gigabit senders rate tokens replicas sleep drop loss groups";

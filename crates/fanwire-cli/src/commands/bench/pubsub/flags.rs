@@ -104,6 +104,7 @@ impl SharedFlags {
         let workload = Workload {
             size: self.size.try_into().unwrap_or(usize::MAX),
             topics: 1,
+            audiences: 1,
             rate: self.rate,
             warmup: self.warmup,
             limit: Limit { count: self.count, duration },

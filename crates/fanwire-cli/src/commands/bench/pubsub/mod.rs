@@ -72,9 +72,15 @@ pub fn ping(flags: &ClientFlags, in_flight: usize) -> Result<Outcome, Failure> {
     })
 }
 
-pub fn send(flags: &ClientFlags, receivers: usize, topics: usize) -> Result<Outcome, Failure> {
-    let workload = Workload { topics, ..flags.common.workload(Workload::check_stream)? };
+pub fn send(
+    flags: &ClientFlags,
+    receivers: usize,
+    topics: usize,
+    audiences: usize,
+) -> Result<Outcome, Failure> {
+    let workload = Workload { topics, audiences, ..flags.common.workload(Workload::check_stream)? };
     workload.check_stream()?;
+    workload.check_audiences(receivers)?;
     let setup = flags.common.raw()?;
     run_client(flags, "recv", receivers, |node, options| {
         let stream = match &setup {
@@ -85,8 +91,8 @@ pub fn send(flags: &ClientFlags, receivers: usize, topics: usize) -> Result<Outc
         let worst = worst.expect("there is at least one receiver");
         let named = stream.deliveries.iter().map(|(node, delivery)| (node.to_string(), delivery));
         Ok(Findings {
-            text: text::sent(&worst, &stream, topics),
-            json: json::line(&records::SendRecord::new(&worst, &stream, topics)),
+            text: text::sent(&worst, &stream, &workload),
+            json: json::line(&records::SendRecord::new(&worst, &stream, &workload)),
             faults: worst.faults,
             plot: Some(charts::stream(&worst, named.collect())),
         })

@@ -1,7 +1,9 @@
 //! The JSON of `ping`, `pong`, `send` and `recv`.
 
 use fanwire_bench::raw::CastMode;
-use fanwire_bench::{DeliveryStats, Faults, RateInterval, Resident, StreamResult, TimerSpike};
+use fanwire_bench::{
+    DeliveryStats, Faults, RateInterval, Resident, StreamResult, TimerSpike, Workload,
+};
 use serde::Serialize;
 
 use super::PingRun;
@@ -120,6 +122,7 @@ pub struct SendRecord {
     #[serde(flatten)]
     worst: RecvRecord,
     topics: usize,
+    audiences: usize,
     cpu_ns_per_message: Option<f64>,
     receivers: Vec<ReceiverRecord>,
 }
@@ -132,14 +135,15 @@ struct ReceiverRecord {
 }
 
 impl SendRecord {
-    pub fn new(worst: &DeliveryStats, stream: &StreamResult, topics: usize) -> Self {
+    pub fn new(worst: &DeliveryStats, stream: &StreamResult, workload: &Workload) -> Self {
         let receivers = stream.deliveries.iter().map(|(node, delivery)| ReceiverRecord {
             node: node.to_string(),
             stream: StreamRecord::new(delivery, delivery.resident),
         });
         Self {
             worst: RecvRecord::new(worst, stream.sender.resident),
-            topics,
+            topics: workload.topics,
+            audiences: workload.audiences,
             cpu_ns_per_message: stream.sender.cpu_ns_per_message(worst.sent),
             receivers: receivers.collect(),
         }

@@ -3,7 +3,8 @@
 use fanwire::NodeId;
 use fanwire_bench::raw::CastMode;
 use fanwire_bench::{
-    DeliveryStats, Distribution, Faults, Latency, Resident, SendProgress, StreamResult, kept_up,
+    DeliveryStats, Distribution, Faults, Latency, Resident, SendProgress, StreamResult, Workload,
+    kept_up,
 };
 
 use super::PingRun;
@@ -48,7 +49,9 @@ pub fn received(delivery: &DeliveryStats) -> Page {
     let count = quantity(delivery.messages, "message");
     page.line("received", format_args!("{count} of {size} B in {}", time(delivery.elapsed)));
     let (messages, payload) = (rate(per_second), bytes(delivery.bytes_per_second()));
-    let shortfall = shortfall(per_second, delivery.rate);
+    // A receiver that has lost nothing may yet want only some of what was sent.
+    let reached = if delivery.faults.lost == 0 { delivery.sent_per_second() } else { per_second };
+    let shortfall = shortfall(reached, delivery.rate);
     page.line("rate", format_args!("{messages} messages/s, {payload}/s{shortfall}"));
     let latency = delivery.one_way.latency();
     add_latency(&mut page, "one way", latency, &delivery.distribution);
@@ -61,11 +64,16 @@ pub fn received(delivery: &DeliveryStats) -> Page {
     page
 }
 
-pub fn sent(worst: &DeliveryStats, stream: &StreamResult, topics: usize) -> String {
+pub fn sent(worst: &DeliveryStats, stream: &StreamResult, workload: &Workload) -> String {
+    let &Workload { topics, audiences, .. } = workload;
     let StreamResult { deliveries, sender } = stream;
     let mut page = received(worst);
     if topics > 1 {
         page.line("topics", format_args!("{}, by turns", quantity(topics as u64, "topic")));
+    }
+    if audiences > 1 {
+        let all = rate(worst.sent_per_second());
+        page.line("audiences", format_args!("{audiences}, with {all} messages/s among them"));
     }
     if deliveries.len() > 1 {
         let count = deliveries.len();
