@@ -61,22 +61,23 @@ fn a_message_that_a_subscriber_cannot_allocate_is_a_loss_and_the_next_one_comes(
 #[test]
 fn a_message_that_a_publisher_cannot_allocate_is_an_error_or_a_loss() {
     let sandbox = Sandbox::new();
-    // There is no room to read the message, or none for one of its later copies.
-    for room in [20, 50, 80] {
+    // There is no room to read the message, or none for its packets. A node that still holds its
+    // first messages back has by then taken the message into its queue.
+    for (room, hold, is_loss) in [(20, 0, false), (50, 0, false), (80, 5, true)] {
         let flags = "--transport unicast --node-timeout 60s";
         let subscriber = sandbox.sub(&format!("t --json --until-end {flags}"));
-        let command = format!("pub t --wait-for 1 {flags}");
+        let command = format!("pub t --wait-for 1 --discovery-hold {hold}s {flags}");
         let (stdin, mut input) = pipe().unwrap();
         let publisher = with_one_arena(sandbox.fanwire(&command).stdin(stdin));
         input.write_all(b"first\n").unwrap();
-        subscriber.stdout.wait_for("first");
+        subscriber.stdout.wait_for(if hold == 0 { "first" } else { "start" });
         leave_address_space(&publisher, room * MIB);
         // The publisher may exit before it has read all of this.
         drop(input.write_all(large_line().as_bytes()));
         publisher.stderr.wait_for("give the process more memory");
         drop(input);
         let publisher = publisher.finish();
-        let is_loss = publisher.stderr.contains("told that it is lost");
+        assert_eq!(publisher.stderr.contains("told that it is lost"), is_loss, "{room} MiB");
         publisher.exits(if is_loss { 3 } else { 1 });
         let told = kinds(&subscriber.finish().stdout);
         assert_eq!(told[2..], ["loss", "end"][usize::from(!is_loss)..], "{room} MiB");
