@@ -27,6 +27,20 @@ pub fn status(process: &Process, name: &str) -> u64 {
     line.unwrap().split_whitespace().next().unwrap().parse().unwrap()
 }
 
+/// The bytes that the process has written to files and pipes.
+pub fn bytes_written(process: &Process) -> u64 {
+    let counts = read(process, "io");
+    counts.lines().find_map(|line| line.strip_prefix("wchar: ")).unwrap().parse().unwrap()
+}
+
+/// The UDP datagrams that the process's host has sent.
+pub fn datagrams_sent_by_host(process: &Process) -> u64 {
+    let counts = read(process, "net/snmp");
+    let mut rows = counts.lines().filter(|line| line.starts_with("Udp: ")).map(|it| it.split(' '));
+    let mut columns = rows.next().unwrap().zip(rows.next().unwrap());
+    columns.find(|(name, _)| *name == "OutDatagrams").unwrap().1.parse().unwrap()
+}
+
 /// The processor time of the threads that still run.
 pub fn processor_time(process: &Process) -> Duration {
     let threads = fs::read_dir(format!("/proc/{}/task", process.id())).unwrap().flatten();

@@ -15,6 +15,7 @@ mod doctor;
 mod encryption;
 mod etcd;
 mod history;
+mod independence;
 mod isolation;
 mod metrics;
 mod mold;

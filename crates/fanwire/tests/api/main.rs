@@ -8,6 +8,7 @@ mod delivery;
 mod event_loop;
 mod feeds;
 mod history;
+mod independence;
 mod joining;
 mod lifetime;
 mod memory;
