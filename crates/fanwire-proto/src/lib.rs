@@ -20,7 +20,7 @@ mod transport;
 pub mod wire;
 
 pub use base::budget::{Budget, Charge, Shortage, heap_size, try_append, try_copy};
-pub use base::config::{Config, InitialSequence, Pace, Repair, Transport};
+pub use base::config::{Config, InitialSequence, Repair, Transport};
 pub use base::groups::{GroupRange, GroupRangeError};
 pub use base::ids::{
     BarrierId, LaneId, LinkId, NodeId, SessionId, SubscriptionId, TopicId, Version,
@@ -29,7 +29,7 @@ pub use base::interests::Interest;
 pub use base::keys::Keys;
 pub use base::limits;
 pub use base::network::Network;
-pub use base::policy::{FlowPolicy, TopicPolicy, TrafficClass};
+pub use base::policy::{FlowPolicy, Pace, TopicPolicy, TrafficClass};
 pub use base::reception::Reception;
 pub use base::rng::Rng;
 pub use base::time::{Backoff, RunningClock, Time};

@@ -5,7 +5,7 @@ use std::os::fd::AsFd;
 use std::os::unix::fs::FileExt;
 use std::sync::Arc;
 
-use fanwire_sys::{Doorbell, ReaderNeeds, SharedReader, SharedWriter, Waker};
+use fanwire_sys::{Doorbell, ReaderNeeds, RingLimits, SharedReader, SharedWriter, Waker};
 
 const CHUNK: u64 = 64 << 10;
 
@@ -21,7 +21,9 @@ fn words<const N: usize>(file: &File, offset: u64) -> [u64; N] {
 
 #[test]
 fn a_ring_and_a_readers_page_keep_their_words() {
-    let mut writer = SharedWriter::create(4 * CHUNK as usize, 4 * CHUNK as usize, 7).unwrap();
+    let size = 4 * CHUNK as usize;
+    let mut writer =
+        SharedWriter::create(size, RingLimits { unpromised: size, window: size }, 7).unwrap();
     let grant = writer.add_reader(7, Arc::new(Doorbell::new(Waker::new().unwrap()))).unwrap();
     let (ring, page) = (file(writer.file()), file(&grant.page));
     let mut reader = SharedReader::open(&file(&ring).into(), &grant).unwrap();
@@ -34,7 +36,7 @@ fn a_ring_and_a_readers_page_keep_their_words() {
 
     // The second record needs more room than the first chunk has left.
     for (room, record) in [(2, b"hi"), (CHUNK as usize - 24, b"yo")] {
-        assert!(writer.make_room(room, ReaderNeeds { stable: 7, promised: 7 }));
+        assert!(writer.make_room(room, ReaderNeeds { stable: 7, promised: 7, paced: 7 }));
         writer.room()[..2].copy_from_slice(record);
         writer.commit(2);
     }

@@ -3,15 +3,16 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use fanwire_sys::{
-    Doorbell, Listener, PassedFds, PollSet, ReaderNeeds, SharedReader, SharedWriter, StreamSocket,
-    Waker,
+    Doorbell, Listener, PassedFds, PollSet, ReaderNeeds, RingLimits, SharedReader, SharedWriter,
+    StreamSocket, Waker,
 };
 
-const UNPACED: ReaderNeeds = ReaderNeeds { stable: 0, promised: u64::MAX };
+const UNPACED: ReaderNeeds = ReaderNeeds { stable: 0, promised: u64::MAX, paced: u64::MAX };
+const LIMITS: RingLimits = RingLimits { unpromised: 512 * KIB, window: 256 * KIB };
 const KIB: usize = 1024;
 
 fn ring() -> SharedWriter {
-    SharedWriter::create(512 * KIB, 256 * KIB, 0).unwrap()
+    SharedWriter::create(512 * KIB, LIMITS, 0).unwrap()
 }
 
 fn file_of(writer: &SharedWriter) -> OwnedFd {
@@ -54,7 +55,11 @@ fn promised_records_stop_the_writer_and_all_arrive() {
     let (mut written, mut taken) = (0, 0);
     while written < 5000 {
         let before = written;
-        while write(&mut writer, written, ReaderNeeds { stable: taken, promised: taken }) {
+        while write(
+            &mut writer,
+            written,
+            ReaderNeeds { stable: taken, promised: taken, paced: taken },
+        ) {
             written += 1;
         }
         assert!((1..100).contains(&(written - before)));
@@ -67,7 +72,7 @@ fn promised_records_stop_the_writer_and_all_arrive() {
 fn an_overrun_shows_as_record_numbers_pass_16_31_and_32_bits() {
     for edge in [1 << 16, 1 << 31, 1 << 32] {
         let first = edge - 500;
-        let mut writer = SharedWriter::create(512 * KIB, 256 * KIB, first).unwrap();
+        let mut writer = SharedWriter::create(512 * KIB, LIMITS, first).unwrap();
         let (mut reader, _) = reader(&mut writer, first);
         (first..edge + 20).for_each(|number| assert!(write(&mut writer, number, UNPACED)));
         let seen: Vec<_> = std::iter::from_fn(|| read(&mut reader)).collect();
@@ -126,7 +131,7 @@ fn a_reader_can_neither_write_nor_resize_the_ring() {
 #[test]
 fn a_record_whose_number_could_overflow_a_sum_is_not_read() {
     for (first, is_read) in [(1 << 61, true), ((1 << 62) - 1, false), (u64::MAX - 10, false)] {
-        let mut writer = SharedWriter::create(512 * KIB, 256 * KIB, first).unwrap();
+        let mut writer = SharedWriter::create(512 * KIB, LIMITS, first).unwrap();
         let (mut reader, _waker) = reader(&mut writer, first);
         assert!(writer.make_room(8, UNPACED));
         writer.commit(8);

@@ -6,7 +6,8 @@ use std::os::unix::fs::FileExt;
 use std::sync::Arc;
 
 use fanwire_sys::{
-    Doorbell, ReaderGrant, ReaderNeeds, SharedReader, SharedWriter, StartPosition, Waker,
+    Doorbell, ReaderGrant, ReaderNeeds, RingLimits, SharedReader, SharedWriter, StartPosition,
+    Waker,
 };
 use rustix::fs::{SealFlags, fcntl_add_seals};
 
@@ -24,14 +25,17 @@ pub fn seeds() -> Vec<Vec<u8>> {
 
 /// A real ring with a few records, and the grant for its reader.
 fn written(input: &mut Input<'_>) -> (SharedWriter, ReaderGrant) {
-    let mut writer = SharedWriter::create(SLOTS * CHUNK, SLOTS * CHUNK, 0).unwrap();
+    let limits = RingLimits { unpromised: SLOTS * CHUNK, window: SLOTS * CHUNK };
+    let mut writer = SharedWriter::create(SLOTS * CHUNK, limits, 0).unwrap();
     let grant = writer.add_reader(0, Arc::new(Doorbell::new(Waker::new().unwrap()))).unwrap();
     // A reader can write anything into its page.
     let page = File::from(grant.page.try_clone().unwrap());
     for _ in 0..input.below(12) {
         let len = input.pick(&[0, 1, 8, 30, 30, 30_000, 60_000]);
         page.write_all_at(&input.number().to_ne_bytes(), input.pick(&[0, 8])).unwrap();
-        assert!(writer.make_room(len, ReaderNeeds { stable: 0, promised: u64::MAX }));
+        assert!(
+            writer.make_room(len, ReaderNeeds { stable: 0, promised: u64::MAX, paced: u64::MAX })
+        );
         writer.commit(len);
     }
     (writer, grant)

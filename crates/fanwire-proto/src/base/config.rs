@@ -6,15 +6,7 @@ use std::time::Duration;
 
 use super::groups::GroupRange;
 use super::keys::Keys;
-use super::policy::{FlowPolicy, TopicPolicy, TrafficClass};
-
-/// Who may hold a publisher back.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Pace {
-    Slowest,
-    Fastest,
-    Source,
-}
+use super::policy::{FlowPolicy, Pace, TopicPolicy, TrafficClass};
 
 /// Who repairs loss.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -128,6 +120,11 @@ impl Config {
         let (pace, class, paced_by) = (self.pace, self.traffic_class, self.paced_by.clone());
         let flow = FlowPolicy { pace, data_limit: None, class, paced_by };
         TopicPolicy { flow, max_stall: self.max_stall, retain: self.retain }
+    }
+
+    /// The most bytes that are kept for all the subscribers that have stopped.
+    pub(crate) fn total_backlog(&self) -> usize {
+        self.backlog.min(self.memory / 4)
     }
 
     /// The time between a node's beacons, once it has settled.

@@ -4,17 +4,27 @@ use std::collections::BTreeMap;
 use std::iter::once;
 use std::ops::Bound::{Included, Unbounded};
 
-use super::ids::SubscriptionId;
-use super::topic_name::{has_wildcard, matches};
+use super::ids::{SubscriptionId, Version};
+use super::topic_name::{RESERVED, has_wildcard, matches};
 
 /// The subscription behind a pattern.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Interest {
     pub subscription: SubscriptionId,
+    /// The version of the node's patterns that added this one.
+    pub added: Version,
     /// A passive subscription takes loss where another would hold the publisher back.
     pub passive: bool,
     /// The subscription begins with retained messages.
     pub history: bool,
+}
+
+/// A pattern that one version has added or removed. That version is `interest.added`.
+#[derive(Clone, Debug)]
+pub(crate) struct PatternChange {
+    pub text: Box<str>,
+    pub interest: Interest,
+    pub removed: bool,
 }
 
 type Index = BTreeMap<Box<str>, Vec<Interest>>;
@@ -44,15 +54,31 @@ impl Interests {
         self.index_of(pattern).entry(pattern.into()).or_default().push(interest);
     }
 
-    pub fn remove(&mut self, pattern: &str, subscription: SubscriptionId) {
+    /// Returns how many times the subscription had the pattern.
+    pub fn remove(&mut self, pattern: &str, subscription: SubscriptionId) -> usize {
         let index = self.index_of(pattern);
-        let Some(interests) = index.get_mut(pattern) else { return };
+        let Some(interests) = index.get_mut(pattern) else { return 0 };
         let removed =
             interests.extract_if(.., |interest| interest.subscription == subscription).count();
         if interests.is_empty() {
             index.remove(pattern);
         }
         self.len -= removed;
+        removed
+    }
+
+    pub fn contains(&self, pattern: &str, interest: Interest) -> bool {
+        let index = if has_wildcard(pattern) { &self.wildcard } else { &self.exact };
+        index.get(pattern).is_some_and(|interests| interests.contains(&interest))
+    }
+
+    /// The subscriptions of responders and of live objects.
+    pub fn reserved(&self) -> impl Iterator<Item = SubscriptionId> {
+        let patterns = [&self.exact, &self.wildcard].into_iter().flat_map(|index| {
+            let from = index.range::<str, _>((Included(RESERVED), Unbounded));
+            from.take_while(|(pattern, _)| pattern.starts_with(RESERVED))
+        });
+        patterns.flat_map(|(_, interests)| interests).map(|interest| interest.subscription)
     }
 
     /// The patterns that have their first wildcard right after `stem`.
@@ -110,7 +136,10 @@ mod tests {
         let mut held: Vec<_> = (0..).map(SubscriptionId).zip(valid.clone().chain(valid)).collect();
         let mut interests = Interests::default();
         for &(subscription, pattern) in &held {
-            interests.insert(pattern, Interest { subscription, passive: false, history: false });
+            interests.insert(
+                pattern,
+                Interest { subscription, passive: false, history: false, added: Version(1) },
+            );
         }
         while !held.is_empty() {
             for topic in names.iter().filter(|name| check_topic(name).is_ok()) {

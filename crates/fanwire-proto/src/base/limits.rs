@@ -34,3 +34,5 @@ pub(crate) const LISTING_HEADER: usize = 16 + 1 + 9 + 1 + 5 * 2;
 pub const MAX_DATAGRAM: usize = 65_507;
 /// The packets of a lane that are kept for subscribers that do not set the pace.
 pub const MAX_RETAINED: u64 = 12_288;
+/// The bytes of a node's name that packets carry.
+pub const MAX_NAME: usize = 64;

@@ -1,6 +1,7 @@
 //! Values and small tools that every other layer uses: ids, time, settings, names, keys and
 //! memory. This layer uses no other.
 
+pub(crate) mod allowance;
 pub(crate) mod budget;
 pub(crate) mod config;
 pub(crate) mod groups;

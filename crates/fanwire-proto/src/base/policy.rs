@@ -2,7 +2,13 @@
 
 use std::time::Duration;
 
-use super::config::Pace;
+/// Who may hold a publisher back.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Pace {
+    Slowest,
+    Fastest,
+    Source,
+}
 
 /// Which of a node's topics go first when they compete for a socket or a rate limit.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]

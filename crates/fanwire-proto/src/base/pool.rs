@@ -107,9 +107,10 @@ impl Pool {
         self.free.push(buffer);
     }
 
-    /// Moves the content of a mostly empty buffer into one of its own size. Returns whether it did.
+    /// Moves the content of a buffer that is far from full into one of its own size. Returns
+    /// whether it did.
     pub fn shrink(&mut self, buffer: &mut Vec<u8>) -> bool {
-        let is_sparse = buffer.len() < buffer.capacity() / 2;
+        let is_sparse = buffer.len() < buffer.capacity() / 8 * 7;
         if is_sparse {
             let large = std::mem::replace(buffer, buffer.clone());
             self.used += buffer.capacity();

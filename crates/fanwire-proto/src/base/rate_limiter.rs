@@ -19,11 +19,26 @@ pub(crate) struct Limiter {
     /// A packet has been refused since the last call of `take_deadline`.
     wanted: bool,
     spent: u64,
+    /// A second limit that the same packets count against, for the length of `with`.
+    inner: Option<Box<Limiter>>,
 }
 
 impl Limiter {
     pub fn new(bits_per_second: Option<u64>) -> Self {
-        Self { bits_per_second, paid_until: Time::ZERO, wanted: false, spent: 0 }
+        Self { bits_per_second, paid_until: Time::ZERO, wanted: false, spent: 0, inner: None }
+    }
+
+    /// Calls `send` with a limiter that obeys both this limit and `inner`.
+    #[inline]
+    pub fn with<T>(
+        &mut self,
+        inner: &mut Option<Box<Self>>,
+        send: impl FnOnce(&mut Self) -> T,
+    ) -> T {
+        std::mem::swap(&mut self.inner, inner);
+        let result = send(self);
+        std::mem::swap(&mut self.inner, inner);
+        result
     }
 
     pub fn time_for(&self, bytes: u64) -> Duration {
@@ -34,6 +49,12 @@ impl Limiter {
     /// The bytes that may start to leave now. The last packet may run over, and is owed.
     #[inline]
     pub fn available_bytes(&self, now: Time) -> u64 {
+        let inner = self.inner.as_ref().map_or(u64::MAX, |inner| inner.own_bytes(now));
+        self.own_bytes(now).min(inner)
+    }
+
+    #[inline]
+    fn own_bytes(&self, now: Time) -> u64 {
         let Some(rate) = self.bits_per_second else { return u64::MAX };
         let spare = now + BURST - self.paid_until.max(now);
         (spare.as_nanos() * u128::from(rate)).div_ceil(8_000_000_000) as u64
@@ -41,6 +62,12 @@ impl Limiter {
 
     #[inline]
     pub fn spend(&mut self, now: Time, bytes: u64) {
+        self.inner.iter_mut().for_each(|inner| inner.spend_own(now, bytes));
+        self.spend_own(now, bytes);
+    }
+
+    #[inline]
+    fn spend_own(&mut self, now: Time, bytes: u64) {
         if self.bits_per_second.is_some() {
             self.paid_until = self.paid_until.max(now) + self.time_for(bytes);
             self.spent += bytes;
@@ -54,7 +81,11 @@ impl Limiter {
 
     /// Notes that a packet waits for the rate limit.
     pub fn want(&mut self) {
-        self.wanted = true;
+        // Only the limit that is further behind needs to wake the node.
+        match &mut self.inner {
+            Some(inner) if inner.paid_until >= self.paid_until => inner.wanted = true,
+            _ => self.wanted = true,
+        }
     }
 
     #[inline]

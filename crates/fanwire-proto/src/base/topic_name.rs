@@ -3,7 +3,7 @@
 use super::limits::MAX_TOPIC;
 
 /// Begins the names of the topics that carry requests and live objects.
-const RESERVED: &str = "$fw.";
+pub(super) const RESERVED: &str = "$fw.";
 
 /// Why a text is not a topic or a pattern.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -80,6 +80,11 @@ pub fn check_pattern(text: &str) -> Result<(), NameError> {
 
 pub(crate) fn has_wildcard(pattern: &str) -> bool {
     pattern.contains('*')
+}
+
+/// What every topic that a pattern matches begins with.
+pub(crate) fn stem(pattern: &str) -> &str {
+    pattern.split_once('*').map_or(pattern, |(stem, _)| stem)
 }
 
 pub fn is_reserved(name: &str) -> bool {

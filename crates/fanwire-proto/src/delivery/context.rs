@@ -1,5 +1,6 @@
 //! What delivery borrows from its node for the length of one call.
 
+use super::full_queue::FullQueues;
 use super::sink::Sink;
 use super::subscriptions::Subscriptions;
 use crate::base::budget::Budget;
@@ -10,6 +11,7 @@ pub(crate) struct DeliveryContext<'a> {
     pub lane: LaneContext<'a>,
     pub sink: &'a mut dyn Sink,
     pub subscriptions: &'a mut Subscriptions,
+    pub full_queues: &'a mut FullQueues,
     pub budgets: &'a DeliveryBudgets,
 }
 
@@ -26,7 +28,7 @@ pub(crate) struct DeliveryBudgets {
     pub all: Budget,
     /// For the stream tables of all publishers.
     pub tables: Budget,
-    /// For the last messages of a publisher that is closing or gone, when a queue is full.
+    /// For the last messages of a publisher that is closing or gone, when they wait behind a replay.
     pub last_messages: Budget,
 }
 

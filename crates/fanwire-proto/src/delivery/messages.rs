@@ -55,7 +55,7 @@ impl<'a> Messages<'a> {
     }
 }
 
-/// A copy of messages that a stream cannot deliver yet, and that their lane does not wait with.
+/// A copy of live messages that wait behind a replay.
 #[derive(Debug)]
 pub(super) struct Spilled {
     topic: TopicId,

@@ -3,15 +3,14 @@
 //! A method that offers events to the queue returns false if the queue filled up first. The call
 //! can then be repeated, and goes on from where it stopped.
 
-use std::collections::VecDeque;
 use std::ops::Range;
-use std::time::Duration;
 
 use super::context::DeliveryContext;
+use super::full_queue::{FullQueueAction, Refusal};
 use super::merge::ReplayMerge;
 use super::messages::{Messages, Spilled};
 use super::sink::{Delivery, EndReason, StreamName};
-use super::subscriptions::{FullQueueAction, SubscriptionOptions};
+use super::subscriptions::{SubscriptionOptions, Subscriptions};
 use crate::base::config::Transport;
 use crate::base::ids::{LaneId, NodeId, SubscriptionId};
 use crate::base::ranges::RangeSet;
@@ -21,16 +20,6 @@ use crate::base::ranges::RangeSet;
 pub(crate) struct StreamOrigin<'a> {
     pub publisher: NodeId,
     pub topic: &'a str,
-}
-
-/// How long one publisher's lanes wait for a full queue, and what happens then.
-#[derive(Clone, Copy, Debug, Default)]
-pub(super) struct StallPolicy {
-    /// `None` waits for ever.
-    pub max_stall: Option<Duration>,
-    /// After the wait, messages are copied for later instead of being dropped, as far as memory
-    /// allows. This is set for a publisher that is closing or gone.
-    pub spills: bool,
 }
 
 #[derive(Debug)]
@@ -47,8 +36,8 @@ pub(crate) struct Stream {
     started: bool,
     /// The end event that has been delivered, if nothing has followed it.
     ended: Option<EndReason>,
-    /// The publisher's last messages, which the queue had no room for.
-    pub(super) spilled: VecDeque<Spilled>,
+    /// The lanes will offer no message below this sequence number again.
+    pub(super) passed: u64,
     /// While the stream is catching up, every live message must go through the merge.
     merge: Option<Box<ReplayMerge>>,
 }
@@ -67,7 +56,7 @@ impl Stream {
             ahead: RangeSet::default(),
             started: false,
             ended: None,
-            spilled: VecDeque::new(),
+            passed: 1,
             merge: None,
         }
     }
@@ -100,7 +89,8 @@ impl Stream {
     #[inline]
     fn offer(&self, origin: StreamOrigin, delivery: Delivery, cx: &mut DeliveryContext) -> bool {
         let StreamOrigin { publisher: source, topic } = origin;
-        cx.sink.offer(StreamName { subscription: self.subscription, source, topic }, delivery)
+        let stream = StreamName { subscription: self.subscription, source, topic };
+        cx.full_queues.backlogs.offer(stream, delivery, cx.sink)
     }
 
     /// Notes that these messages have been delivered or reported lost.
@@ -178,25 +168,28 @@ impl Stream {
         seq: u64,
         cx: &mut DeliveryContext,
     ) -> bool {
-        self.start(origin, cx) && (self.next >= seq || self.report_gap(origin, seq, cx))
+        self.start(origin, cx) && (self.next >= seq || self.report_loss(origin, seq, cx))
     }
 
-    /// Delivers the spilled messages, and reports all other messages below `seq` as lost.
+    /// Takes messages that the queue has just refused. Returns `None` if they are in the backlog.
     #[cold]
-    fn report_gap(&mut self, origin: StreamOrigin, seq: u64, cx: &mut DeliveryContext) -> bool {
-        while let Some(spilled) = self.spilled.pop_front() {
-            let messages = spilled.messages();
-            if !(self.report_loss(origin, messages.seqs().start, cx)
-                && self.deliver(origin, messages, spilled.transport, cx))
-            {
-                self.spilled.push_front(spilled);
-                return false;
-            }
-        }
-        self.spilled = VecDeque::new();
-        self.report_loss(origin, seq, cx)
+    pub(super) fn on_full_queue(
+        &mut self,
+        origin: StreamOrigin,
+        (messages, transport): (Messages, Transport),
+        refusal: Refusal,
+        cx: &mut DeliveryContext,
+    ) -> Option<FullQueueAction> {
+        let decision = cx.full_queues.decide(cx.lane.now, refusal, cx.subscriptions, cx.sink);
+        cx.full_queues.backlogs.takes_all = decision.tries_backlog;
+        let is_taken = decision.tries_backlog
+            && self.drain(origin, messages.seqs().start, cx)
+            && self.deliver(origin, messages, transport, cx);
+        cx.full_queues.backlogs.takes_all = false;
+        (!is_taken).then_some(decision.otherwise)
     }
 
+    #[cold]
     fn report_loss(&mut self, origin: StreamOrigin, below: u64, cx: &mut DeliveryContext) -> bool {
         while self.next < below {
             let lost = self.next..self.ahead.first().map_or(below, |ahead| ahead.start.min(below));
@@ -210,16 +203,14 @@ impl Stream {
         true
     }
 
-    /// Delivers every event that is due when the lanes have passed the messages below `passed`.
-    /// An end event waits until the stream has caught up.
+    /// Delivers every event that is due. An end event waits until the stream has caught up.
     pub(super) fn flush_pending(
         &mut self,
         origin: StreamOrigin,
-        passed: u64,
         ending: Option<EndReason>,
         cx: &mut DeliveryContext,
     ) -> bool {
-        self.drain(origin, passed, cx)
+        self.drain(origin, self.passed, cx)
             && (self.is_merging() || ending.is_none_or(|reason| self.end(origin, reason, cx)))
     }
 
@@ -253,6 +244,15 @@ impl Stream {
         })
     }
 
+    /// The stream is being closed. Gives back what its merge is counted as.
+    pub(super) fn abandon_merge(&mut self, subscriptions: &mut Subscriptions) {
+        let Some(merge) = self.merge.take() else { return };
+        let (accounts, bytes) =
+            (&mut subscriptions.merge_accounts, merge.live.iter().map(Spilled::footprint));
+        accounts.refund(self.subscription, bytes.sum());
+        accounts.on_merge_finished(self.subscription);
+    }
+
     /// Awaits on `lane` the part of `offered` that the stream lacks. Returns all that it awaits.
     pub fn await_replay(
         &mut self,
@@ -260,8 +260,7 @@ impl Stream {
         offered: Range<u64>,
         cx: &mut DeliveryContext,
     ) -> Vec<Range<u64>> {
-        let spilled = self.spilled.back().map_or(0, |spilled| spilled.messages().seqs().end);
-        let known = self.merge.as_ref().map_or(0, |merge| merge.end()).max(spilled);
+        let known = self.merge.as_ref().map_or(0, |merge| merge.end());
         for seqs in self.missing(offered.start.max(known)..offered.end) {
             self.start_merge(cx).awaited.insert(seqs);
         }
@@ -306,7 +305,7 @@ impl Stream {
         &mut self,
         origin: StreamOrigin,
         (messages, transport): (Messages, Transport),
-        policy: StallPolicy,
+        refusal: Refusal,
         cx: &mut DeliveryContext,
     ) -> Option<FullQueueAction> {
         let first = messages.seqs().start;
@@ -327,10 +326,9 @@ impl Stream {
         if self.buffer_live(messages, transport, false, cx) {
             return Some(FullQueueAction::Skip);
         }
-        let (now, max_stall) = (cx.lane.now, policy.max_stall);
-        let action = cx.subscriptions.on_full_queue(now, self.subscription, max_stall, cx.sink);
+        let action = self.on_full_queue(origin, (messages, transport), refusal, cx)?;
         let is_spilled = action == FullQueueAction::DropAsSlow
-            && policy.spills
+            && refusal.policy.is_ending
             && self.buffer_live(messages, transport, true, cx);
         Some(if is_spilled { FullQueueAction::Skip } else { action })
     }

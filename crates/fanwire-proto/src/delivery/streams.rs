@@ -4,18 +4,21 @@ use std::ops::Range;
 use std::time::Duration;
 
 use super::context::DeliveryContext;
-use super::messages::{Messages, Spilled};
+use super::full_queue::{FullQueueAction, Refusal, StallPolicy};
+use super::messages::Messages;
 use super::pending_events::PendingEvents;
+use super::scope::LaneScope;
 use super::sink::EndReason;
-use super::stream::{StallPolicy, Stream, StreamOrigin};
-use super::subscriptions::{FullQueueAction, Subscriptions};
+use super::stream::{Stream, StreamOrigin};
+use super::subscriptions::{SubscriptionOptions, Subscriptions};
 use super::table::{StreamTable, TopicStreams};
 use crate::base::budget::{Budget, Shortage};
 use crate::base::config::Transport;
 use crate::base::ids::{LaneId, NodeId, SubscriptionId, TopicId, Version};
+use crate::base::interests::Interest;
 use crate::lane::rx::ReadResult;
 use crate::telemetry::{Notice, Telemetry};
-use crate::wire::Fragment;
+use crate::wire::{Begin, Fragment, Welcome};
 
 /// The order in which a reader goes through a lane, which decides the streams that it serves.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -28,6 +31,18 @@ pub(crate) enum DeliveryOrder {
     MaxDelay(Duration),
 }
 
+/// How some messages have been read from their lane.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Reading<'a> {
+    pub scope: &'a LaneScope,
+    pub order: DeliveryOrder,
+    /// The transport that the counters credit with the messages.
+    pub transport: Transport,
+    /// The subscriptions with a `max_delay` up to this have been given later packets already, so the
+    /// messages would reach them out of order.
+    pub overtaken: Option<Duration>,
+}
+
 /// The streams of one publisher. They outlive its sessions.
 #[derive(Debug)]
 pub(crate) struct Streams {
@@ -38,8 +53,14 @@ pub(crate) struct Streams {
     pub dropped_as_slow: bool,
     /// The subscriptions up to this version had streams whose positions have been forgotten.
     pub forgotten: Version,
-    /// The subscriptions up to this version have been matched against every topic.
+    /// The patterns up to this version have been matched against every topic.
     applied_version: Version,
+    /// The patterns up to this version get the topics that are new.
+    version_in_force: Version,
+    /// The barrier that is under way, or else the last one.
+    begun: Begin,
+    /// Full queues are no longer waited for, whatever a topic's `max-stall`.
+    has_stopped_waiting: bool,
     pending: PendingEvents,
     policy: StallPolicy,
     /// The publisher's End frame has arrived, though it may not have been read yet.
@@ -57,6 +78,9 @@ impl Streams {
             dropped_as_slow: false,
             forgotten: Version::default(),
             applied_version: Version::default(),
+            version_in_force: Version::default(),
+            begun: Begin::default(),
+            has_stopped_waiting: false,
             pending: PendingEvents::default(),
             policy: StallPolicy::default(),
             is_end_announced: false,
@@ -64,12 +88,14 @@ impl Streams {
         }
     }
 
-    pub fn applied_version(&self) -> Version {
-        self.applied_version
+    pub fn begun(&self) -> Begin {
+        self.begun
     }
 
-    pub fn wants(&self, topic: TopicId) -> bool {
-        self.table.topics.get(topic).is_some()
+    /// Whether a subscription that a lane serves has a stream of the topic.
+    pub fn wants(&self, topic: TopicId, scope: &LaneScope) -> bool {
+        let mut streams = self.table.topics.get(topic).into_iter().flat_map(|topic| &topic.streams);
+        streams.any(|stream| scope.serves(stream.subscription))
     }
 
     #[inline]
@@ -102,16 +128,16 @@ impl Streams {
     pub fn open(
         &mut self,
         (id, name): (TopicId, &str),
-        subscription: SubscriptionId,
+        Interest { subscription, added, .. }: Interest,
         start: u64,
         retained: Range<u64>,
         subscriptions: &Subscriptions,
         telemetry: &mut Telemetry,
     ) -> bool {
         let options = subscriptions.options(subscription);
-        // An applied subscription has a stream of every topic that existed then. So this topic is
-        // younger than the subscription, and all of its messages are owed.
-        let owes_all = subscription.first_version() <= self.applied_version;
+        // An applied pattern has a stream of every topic that existed then. So this topic is
+        // younger than the pattern, and all of its messages are owed.
+        let owes_all = added <= self.applied_version;
         let start = if owes_all { 1 } else { start };
         let is_new = self.table.insert((id, name), subscription, options, start) == Some(true);
         let (publisher, asked) = (self.publisher, options.history);
@@ -128,131 +154,169 @@ impl Streams {
         is_new
     }
 
+    /// The oldest pattern of each subscription that a frame which names a topic is for. A Bind frame
+    /// is for the subscriptions of its lane, and any other for the patterns that its barrier lists.
+    fn addressees(
+        &self,
+        name: &str,
+        lane: Option<&LaneScope>,
+        cx: &DeliveryContext,
+    ) -> Vec<Interest> {
+        let is_addressed = |it: &Interest| match lane {
+            Some(scope) => it.added <= self.version_in_force && scope.serves(it.subscription),
+            None => self.begun.since < it.added && it.added <= self.begun.version,
+        };
+        let mut interests: Vec<_> =
+            cx.subscriptions.interests().matching(name).filter(is_addressed).collect();
+        interests.sort_unstable();
+        interests.dedup_by_key(|interest| interest.subscription);
+        interests
+    }
+
     /// Whether `bind_topic` has the memory that it needs. If not, the frame that names the topic
     /// must wait.
     pub fn can_bind_topic(
         &mut self,
         (id, name): (TopicId, &str),
-        version: Version,
+        lane: Option<&LaneScope>,
         cx: &DeliveryContext,
     ) -> bool {
         if self.table.has_room() {
             self.table.full_since = None;
             return true;
         }
-        let needs_no_stream = cx.subscriptions.interests().matching(name).all(|interest| {
-            interest.subscription.first_version() > version
-                || self.table.get(id, interest.subscription).is_some()
-        });
+        let has_stream = |interest: &Interest| self.table.get(id, interest.subscription).is_some();
+        let needs_no_stream = self.addressees(name, lane, cx).iter().all(has_stream);
         if !needs_no_stream {
             self.table.full_since.get_or_insert(cx.lane.now);
         }
         needs_no_stream
     }
 
-    /// Learns a topic's name and next sequence number, and opens a stream for each subscription up
-    /// to `version` that matches it. Returns whether an applied subscription had missed the topic.
+    /// Learns a topic's name and next sequence number, from a data `lane` or else from a barrier.
+    /// Returns whether an applied pattern had missed the topic.
     pub fn bind_topic(
         &mut self,
         (id, name): (TopicId, &str),
         next: u64,
-        version: Version,
+        lane: Option<&LaneScope>,
         cx: &mut DeliveryContext,
     ) -> bool {
-        let mut was_missed = false;
-        for interest in cx.subscriptions.interests().matching(name) {
-            let subscription = interest.subscription;
-            if subscription.first_version() <= version {
-                let telemetry = &mut *cx.lane.telemetry;
-                let is_new = self.open(
-                    (id, name),
-                    subscription,
-                    next,
-                    next..next,
-                    cx.subscriptions,
-                    telemetry,
-                );
-                was_missed |= is_new && subscription.first_version() <= self.applied_version;
-            }
+        let (interests, mut was_missed) = (self.addressees(name, lane, cx), false);
+        for &interest in &interests {
+            let telemetry = &mut *cx.lane.telemetry;
+            let is_new =
+                self.open((id, name), interest, next, next..next, cx.subscriptions, telemetry);
+            was_missed |= is_new && interest.added <= self.applied_version;
         }
-        self.skip_to(id, next, cx);
+        let is_addressed = |id| interests.binary_search_by_key(&id, |it| it.subscription).is_ok();
+        self.skip_to(id, next, is_addressed, cx);
         was_missed
     }
 
-    /// No message of a topic below `next` will come, so the streams that lack one have lost it.
+    pub fn set_max_stall(&mut self, id: TopicId, max_stall: Option<Duration>) {
+        self.table.topics.get_mut(id).into_iter().for_each(|it| it.max_stall = Some(max_stall));
+    }
+
+    /// No message of a topic below `next` will come for some subscriptions, so those of them that
+    /// lack one have lost it.
     #[cold]
-    pub fn skip_to(&mut self, id: TopicId, next: u64, cx: &mut DeliveryContext) {
+    pub fn skip_to(
+        &mut self,
+        id: TopicId,
+        next: u64,
+        is_affected: impl Fn(SubscriptionId) -> bool,
+        cx: &mut DeliveryContext,
+    ) {
         if let Some(topic) = self.table.topics.get_mut(id) {
-            topic.passed = topic.passed.max(next);
+            let streams =
+                topic.streams.iter_mut().filter(|stream| is_affected(stream.subscription));
+            streams.for_each(|stream| stream.passed = stream.passed.max(next));
             flush_streams((self.publisher, id), topic, None, &mut self.pending, cx);
         }
     }
 
-    /// Delivers messages to the streams that `order` serves. If one stream blocks them, the lane
-    /// offers them again later, and the other streams drop them as duplicates.
+    /// Delivers messages to the streams that their lane serves in this order. If one stream blocks
+    /// them, the lane offers them again later, and the other streams drop them as duplicates.
     #[inline(always)]
     pub fn deliver(
         &mut self,
         messages: Messages<'_>,
-        order: DeliveryOrder,
-        transport: Transport,
+        reading: Reading<'_>,
         cx: &mut DeliveryContext,
     ) -> ReadResult {
         let (id, Range { start, end }) = (messages.topic(), messages.seqs());
+        let Reading { scope, order, transport, overtaken } = reading;
         let Some(topic) = self.table.topics.get_mut(id) else { return ReadResult::Consumed };
         let origin = StreamOrigin { publisher: self.publisher, topic: &topic.name };
-        let (mut is_blocked, mut is_dropped) = (false, false);
-        for stream in topic.streams.iter_mut().filter(|stream| stream.lacks(start..end)) {
-            let is_ready = match order {
-                _ if stream.is_merging() => false,
-                DeliveryOrder::InOrder => stream.advance_to(origin, start, cx),
-                DeliveryOrder::Arrival => stream.options.arrival,
-                DeliveryOrder::MaxDelay(delay) => {
-                    stream.options.max_delay == Some(delay) && stream.advance_to(origin, start, cx)
-                }
-            };
-            let is_taken = is_ready && stream.deliver(origin, messages, transport, cx);
-            // The in-order reader will offer again whatever a reader ahead of it fails to deliver.
-            if is_taken || order != DeliveryOrder::InOrder {
+        let mut result = ReadResult::Consumed;
+        for stream in &mut topic.streams {
+            if !(scope.serves(stream.subscription)
+                && stream.lacks(start..end)
+                && stream.passed < end)
+            {
                 continue;
             }
-            let action = if cx.subscriptions.merge_accounts.is_merging(stream.subscription) {
-                match stream.deliver_behind_replay(origin, (messages, transport), self.policy, cx) {
-                    Some(action) => action,
-                    None => continue,
+            let SubscriptionOptions { arrival, max_delay, .. } = stream.options;
+            let is_late =
+                overtaken.is_some() && max_delay.is_some() && max_delay <= overtaken && !arrival;
+            let is_ready = match order {
+                DeliveryOrder::InOrder if stream.is_merging() => false,
+                DeliveryOrder::InOrder => !is_late && stream.advance_to(origin, start, cx),
+                // The in-order reader will come to these messages later.
+                _ if stream.is_merging() => continue,
+                DeliveryOrder::Arrival if arrival => true,
+                DeliveryOrder::MaxDelay(delay) if max_delay == Some(delay) => {
+                    stream.advance_to(origin, start, cx)
                 }
-            } else {
-                let (now, max_stall) = (cx.lane.now, self.policy.max_stall);
-                cx.subscriptions.on_full_queue(now, stream.subscription, max_stall, cx.sink)
+                DeliveryOrder::Arrival | DeliveryOrder::MaxDelay(_) => continue,
             };
-            if action == FullQueueAction::Block {
-                is_blocked = true;
-            } else {
-                self.pending.add(id, stream);
+            if (is_ready && stream.deliver(origin, messages, transport, cx))
+                || order == DeliveryOrder::Arrival
+            {
+                continue;
             }
-            is_dropped |= action == FullQueueAction::DropAsSlow;
+            let own_limit = topic.max_stall.filter(|_| !self.has_stopped_waiting);
+            let policy = StallPolicy {
+                max_stall: own_limit.unwrap_or(self.policy.max_stall),
+                ..self.policy
+            };
+            let (subscription, publisher) = (stream.subscription, self.publisher);
+            let refusal = Refusal { subscription, publisher, scope, policy };
+            let action = if order != DeliveryOrder::InOrder || (is_late && !stream.is_merging()) {
+                Some(FullQueueAction::Skip)
+            } else if cx.subscriptions.merge_accounts.is_merging(subscription) {
+                stream.deliver_behind_replay(origin, (messages, transport), refusal, cx)
+            } else {
+                stream.on_full_queue(origin, (messages, transport), refusal, cx)
+            };
+            match action {
+                Some(FullQueueAction::Block) => result = ReadResult::Blocked,
+                Some(action) => {
+                    stream.passed = end;
+                    self.pending.add(id, stream);
+                    self.dropped_as_slow |= action == FullQueueAction::DropAsSlow;
+                }
+                None => {}
+            }
         }
-        if is_blocked {
-            return ReadResult::Blocked;
-        }
-        if order == DeliveryOrder::InOrder {
-            topic.passed = topic.passed.max(end);
-        }
-        if is_dropped {
-            self.dropped_as_slow |= !(self.policy.spills && spill(topic, messages, transport, cx));
-        }
-        ReadResult::Consumed
+        result
     }
 
     /// Reports as lost the message of a fragment, which there is no memory to reassemble.
     #[cold]
-    pub fn lose_message(&mut self, fragment: &Fragment<'_>, cx: &mut DeliveryContext) {
+    pub fn lose_message(
+        &mut self,
+        fragment: &Fragment<'_>,
+        scope: &LaneScope,
+        cx: &mut DeliveryContext,
+    ) {
         let &Fragment { topic: id, seq, total, .. } = fragment;
         cx.lane.telemetry.report_shortage(cx.lane.now, self.publisher, Shortage::Message(total));
         let Some(topic) = self.table.topics.get(id) else { return };
-        let is_owed = |stream: &Stream| !stream.options.passive && stream.lacks(seq..seq + 1);
-        self.dropped_as_slow |= topic.streams.iter().any(is_owed);
-        self.skip_to(id, seq + 1, cx);
+        let mut streams = topic.streams.iter().filter(|stream| scope.serves(stream.subscription));
+        self.dropped_as_slow |= streams.any(|it| !it.options.passive && it.lacks(seq..seq + 1));
+        self.skip_to(id, seq + 1, |subscription| scope.serves(subscription), cx);
     }
 
     /// Reports as lost the retained messages that were to come on the lanes that are over.
@@ -282,34 +346,50 @@ impl Streams {
             let Some(index) = topic.index_of(subscription) else { return true };
             let origin = StreamOrigin { publisher: self.publisher, topic: &topic.name };
             let stream = &mut topic.streams[index];
-            stream.has_pending_events =
-                !stream.flush_pending(origin, topic.passed, self.ending, cx);
+            // A publisher's last events must get in before this node stops.
+            cx.full_queues.backlogs.takes_all =
+                self.ending.is_some() && cx.full_queues.backlogs.contains(subscription);
+            stream.has_pending_events = !stream.flush_pending(origin, self.ending, cx);
+            cx.full_queues.backlogs.takes_all = false;
             !stream.has_pending_events
         });
     }
 
     /// A new session has begun, so a time-out that is still pending need not be delivered.
-    pub fn on_session_opened(&mut self, max_stall: Option<Duration>) {
+    pub fn on_session_opened(&mut self, welcome: &Welcome) {
         self.ending.take_if(|reason| *reason == EndReason::Timeout);
-        self.policy = StallPolicy { max_stall, spills: self.is_end_announced };
+        let (Welcome { max_stall, waits_for_sole_subscriber, .. }, is_ending) =
+            (*welcome, self.is_end_announced);
+        self.policy = StallPolicy { max_stall, waits_for_sole_subscriber, is_ending };
+        (self.begun, self.has_stopped_waiting) = (Begin::default(), false);
         (self.dropped_as_slow, self.table.full_since) = (false, None);
     }
 
-    /// A barrier is complete, and has listed every topic of the subscriptions up to `version`.
-    pub fn on_barrier_complete(&mut self, version: Version) {
-        self.applied_version = self.applied_version.max(version);
-        self.table.drop_saved(version);
+    pub fn on_barrier_begun(&mut self, begin: Begin) {
+        self.begun = begin;
     }
 
-    /// The publisher is closing, and leaves once everything is acknowledged. It would never hear
-    /// of a later drop, and its remaining messages are finite, so they are spilled instead.
+    /// Unless the barrier is partial, every topic of the patterns in force has now been listed.
+    pub fn on_barrier_complete(&mut self) {
+        let Begin { version, partial, .. } = self.begun;
+        self.version_in_force = self.version_in_force.max(version);
+        if !partial {
+            self.applied_version = self.applied_version.max(version);
+            self.table.drop_saved(version);
+        }
+    }
+
+    /// The publisher is closing, and leaves once everything is acknowledged.
     pub fn on_end_announced(&mut self) {
-        (self.is_end_announced, self.policy.spills) = (true, true);
+        (self.is_end_announced, self.policy.is_ending) = (true, true);
     }
 
-    /// Until the next session no full queue is waited for: its messages are spilled, or else lost.
+    /// Until the next session no full queue is waited for: its messages go to the backlog, or
+    /// else are lost.
     pub fn stop_waiting(&mut self) {
-        self.policy = StallPolicy { max_stall: Some(Duration::ZERO), spills: true };
+        let max_stall = Some(Duration::ZERO);
+        self.policy = StallPolicy { max_stall, waits_for_sole_subscriber: false, is_ending: true };
+        self.has_stopped_waiting = true;
     }
 
     /// Ends every stream.
@@ -331,6 +411,23 @@ impl Streams {
     pub fn unsubscribe(&mut self, subscription: SubscriptionId) {
         self.pending.forget(subscription);
         self.table.remove(subscription);
+    }
+
+    /// A subscription has given up a pattern. Closes the streams that it no longer wants.
+    pub fn remove_pattern(
+        &mut self,
+        subscription: SubscriptionId,
+        pattern: &str,
+        subscriptions: &mut Subscriptions,
+    ) {
+        for (id, name) in self.table.matching(subscription, pattern) {
+            if subscriptions.interests().matching(&name).all(|it| it.subscription != subscription) {
+                if let Some((stream, _)) = self.get_mut(id, subscription) {
+                    stream.abandon_merge(subscriptions);
+                }
+                self.table.close(id, subscription);
+            }
+        }
     }
 
     /// Whether every stream has delivered its end, and the table has yet to be compacted.
@@ -361,28 +458,8 @@ fn flush_streams(
 ) {
     let origin = StreamOrigin { publisher, topic: &topic.name };
     for stream in &mut topic.streams {
-        if !stream.flush_pending(origin, topic.passed, ending, cx) {
+        if !stream.flush_pending(origin, ending, cx) {
             pending.add(id, stream);
         }
     }
-}
-
-/// Copies the messages for each stream that lacks them and is not passive. Returns whether there
-/// was memory for all the copies.
-#[cold]
-fn spill(
-    topic: &mut TopicStreams,
-    messages: Messages<'_>,
-    transport: Transport,
-    cx: &DeliveryContext,
-) -> bool {
-    let is_owed = |stream: &&mut Stream| {
-        stream.lacks(messages.seqs())
-            && !stream.is_merging()
-            && !cx.subscriptions.options(stream.subscription).passive
-    };
-    topic.streams.iter_mut().filter(is_owed).all(|stream| {
-        let spilled = Spilled::new(messages, transport, &cx.budgets.last_messages);
-        spilled.map(|spilled| stream.spilled.push_back(spilled)).is_some()
-    })
 }

@@ -1,18 +1,13 @@
-//! This node's own subscriptions, and how long each may keep a lane waiting.
+//! This node's own subscriptions and their patterns.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use super::merge::MergeAccounts;
-use super::sink::Sink;
+use super::pattern_log::{PatternLog, PatternPages};
 use crate::base::ids::{SubscriptionId, Version};
-use crate::base::interests::{Interest, Interests};
-use crate::base::limits::{BASE_PACKET, MAX_PATTERNS};
-use crate::base::time::Time;
-use crate::wire::{ListWriter, Pattern};
-
-/// The most bytes that a Subscribe packet needs beside its patterns.
-const SUBSCRIBE_HEADER: usize = 96;
+use crate::base::interests::{Interest, Interests, PatternChange};
+use crate::base::limits::MAX_PATTERNS;
 
 /// How a subscription wants its messages.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -27,25 +22,12 @@ pub struct SubscriptionOptions {
     pub history: u64,
 }
 
-/// What to do with a message that a subscription's queue has no room for.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum FullQueueAction {
-    /// Stop the lane until the queue has room.
-    Block,
-    /// Let the lane go on. The stream reports later what it has missed.
-    Skip,
-    /// As `Skip`, for a subscription that is not passive but has not been polled for `max-stall`.
-    DropAsSlow,
-}
-
 #[derive(Debug)]
 struct SubscriptionState {
     options: SubscriptionOptions,
     /// The subscription was created as one that may hold the publisher back.
     binding: bool,
-    patterns: Box<[Box<str>]>,
-    /// Since when the queue has been full without being polled, and `Sink::consumed` at that time.
-    full_since: Option<(Time, u64)>,
+    patterns: BTreeSet<Box<str>>,
 }
 
 #[derive(Debug, Default)]
@@ -53,8 +35,7 @@ pub(crate) struct Subscriptions {
     version: Version,
     interests: Interests,
     states: BTreeMap<SubscriptionId, SubscriptionState>,
-    /// The patterns in their wire form; empty after a change.
-    pages: Vec<Vec<u8>>,
+    log: PatternLog,
     /// How many subscriptions take messages in arrival order.
     in_arrival_order: usize,
     /// How many subscriptions are not passive.
@@ -77,7 +58,6 @@ impl Subscriptions {
     }
 
     fn bump_version(&mut self) -> Version {
-        self.pages.clear();
         self.version.0 += 1;
         self.version
     }
@@ -94,15 +74,9 @@ impl Subscriptions {
         options.passive |= options.max_delay.is_some();
         let (subscription, passive) =
             (SubscriptionId::added_by(self.bump_version()), options.passive);
-        for pattern in patterns {
-            self.interests
-                .insert(pattern, Interest { subscription, passive, history: options.history > 0 });
-        }
-        let patterns = patterns.iter().map(|&pattern| pattern.into()).collect();
-        self.states.insert(
-            subscription,
-            SubscriptionState { options, binding: !passive, patterns, full_since: None },
-        );
+        let state = SubscriptionState { options, binding: !passive, patterns: BTreeSet::new() };
+        self.states.insert(subscription, state);
+        patterns.iter().for_each(|pattern| _ = self.change(subscription, pattern, false));
         self.in_arrival_order += usize::from(options.arrival);
         self.binding += usize::from(!passive);
         match options.max_delay {
@@ -112,11 +86,59 @@ impl Subscriptions {
         Some(subscription)
     }
 
-    pub fn remove(&mut self, subscription: SubscriptionId) {
+    /// Returns false, having added none, if the node would have too many patterns.
+    pub fn add_patterns(&mut self, subscription: SubscriptionId, patterns: &[&str]) -> bool {
+        let Some(state) = self.states.get(&subscription) else { return true };
+        let new: BTreeSet<_> =
+            patterns.iter().filter(|&&it| !state.patterns.contains(it)).collect();
+        let has_room = self.interests.len() + new.len() <= MAX_PATTERNS;
+        if has_room && !new.is_empty() {
+            self.bump_version();
+            new.into_iter().for_each(|pattern| _ = self.change(subscription, pattern, false));
+        }
+        has_room
+    }
+
+    /// Returns those of the patterns that the subscription had.
+    pub fn remove_patterns<'a>(
+        &mut self,
+        subscription: SubscriptionId,
+        patterns: &[&'a str],
+    ) -> Vec<&'a str> {
         self.bump_version();
+        patterns
+            .iter()
+            .copied()
+            .filter(|pattern| self.change(subscription, pattern, true))
+            .collect()
+    }
+
+    /// Adds or removes one pattern in the present version. Returns whether that changed anything.
+    fn change(&mut self, subscription: SubscriptionId, pattern: &str, removed: bool) -> bool {
+        let Some(state) = self.states.get_mut(&subscription) else { return false };
+        let (passive, history) = (!state.binding, state.options.history > 0);
+        let interest = Interest { subscription, added: self.version, passive, history };
+        match removed {
+            true if state.patterns.remove(pattern) => {
+                _ = self.interests.remove(pattern, subscription)
+            }
+            false if state.patterns.insert(pattern.into()) => {
+                self.interests.insert(pattern, interest)
+            }
+            _ => return false,
+        }
+        self.log.push(PatternChange { text: pattern.into(), interest, removed });
+        true
+    }
+
+    pub fn remove(&mut self, subscription: SubscriptionId) {
+        let patterns = self.states.get(&subscription).map(|state| state.patterns.clone());
+        self.remove_patterns(
+            subscription,
+            &Vec::from_iter(patterns.iter().flatten().map(|it| &**it)),
+        );
         self.merge_accounts.remove(subscription);
         let Some(state) = self.states.remove(&subscription) else { return };
-        state.patterns.iter().for_each(|pattern| self.interests.remove(pattern, subscription));
         self.in_arrival_order -= usize::from(state.options.arrival);
         self.binding -= usize::from(state.binding);
         match state.options.max_delay {
@@ -177,41 +199,13 @@ impl Subscriptions {
         self.states.get(&subscription).map_or(removed, |state| state.options)
     }
 
-    /// Decides what becomes of a message that the subscription's queue has just refused.
-    pub(super) fn on_full_queue(
-        &mut self,
-        now: Time,
-        subscription: SubscriptionId,
-        max_stall: Option<Duration>,
-        sink: &dyn Sink,
-    ) -> FullQueueAction {
-        let Some(state) = self.states.get_mut(&subscription).filter(|state| !state.options.passive)
-        else {
-            return FullQueueAction::Skip;
-        };
-        let consumed = sink.consumed(subscription);
-        state.full_since.take_if(|(_, then)| *then != consumed);
-        let (since, _) = *state.full_since.get_or_insert((now, consumed));
-        if max_stall.is_some_and(|limit| now - since >= limit) {
-            FullQueueAction::DropAsSlow
-        } else {
-            FullQueueAction::Block
-        }
+    pub fn contains(&self, subscription: SubscriptionId) -> bool {
+        self.states.contains_key(&subscription)
     }
 
-    /// The encoded patterns, in pages that each fit a packet on any path. There is always a page.
-    pub fn pages(&mut self) -> &[Vec<u8>] {
-        let mut patterns =
-            self.interests.iter().map(|(text, interest)| Pattern { interest, text }).peekable();
-        if self.pages.is_empty() {
-            while self.pages.is_empty() || patterns.peek().is_some() {
-                let mut page = Vec::new();
-                let mut list = ListWriter::new(&mut page, BASE_PACKET - SUBSCRIBE_HEADER);
-                while patterns.next_if(|pattern| list.push(pattern)).is_some() {}
-                self.pages.push(page);
-            }
-        }
-        &self.pages
+    /// What brings a publisher that has version `base` up to date.
+    pub fn pages(&mut self, base: Version) -> PatternPages {
+        self.log.pages(base, self.version, &self.interests)
     }
 }
 

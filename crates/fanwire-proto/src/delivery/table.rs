@@ -1,6 +1,9 @@
 //! Stores one publisher's streams by topic, and accounts for their memory.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Bound;
+use std::sync::Arc;
+use std::time::Duration;
 
 use super::by_topic::ByTopic;
 use super::positions::SavedPositions;
@@ -10,22 +13,26 @@ use super::subscriptions::SubscriptionOptions;
 use crate::base::budget::{Budget, Charge, heap_size};
 use crate::base::ids::{SubscriptionId, TopicId, Version};
 use crate::base::time::Time;
+use crate::base::topic_name::{has_wildcard, matches, stem};
 
 /// A stream, with its entries in `StreamTable::topics_of` and in `PendingEvents`.
-const STREAM_BYTES: usize = heap_size(size_of::<Stream>()) + 3 * size_of::<TopicId>();
+const STREAM_BYTES: usize = heap_size(size_of::<Stream>()) + 4 * size_of::<TopicId>();
+
+/// An entry of `StreamTable::by_name`, in a node that may be half empty.
+const NAME_ENTRY_BYTES: usize = 2 * size_of::<(Arc<str>, TopicId)>();
 
 /// The streams of one topic: one for each subscription that matches it.
 #[derive(Debug)]
 pub(super) struct TopicStreams {
-    pub name: Box<str>,
-    /// The lanes will offer no message below this sequence number again.
-    pub passed: u64,
+    pub name: Arc<str>,
+    /// The topic's `max-stall`, if that is not its publisher's own.
+    pub max_stall: Option<Option<Duration>>,
     pub streams: Vec<Stream>,
 }
 
 impl TopicStreams {
     fn new(name: &str) -> Self {
-        Self { name: name.into(), passed: 1, streams: Vec::with_capacity(1) }
+        Self { name: name.into(), max_stall: None, streams: Vec::with_capacity(1) }
     }
 
     pub fn index_of(&self, subscription: SubscriptionId) -> Option<usize> {
@@ -34,7 +41,8 @@ impl TopicStreams {
 
     /// What one more stream adds to the table's charge. The first stream pays for the topic too.
     fn next_stream_bytes(&self) -> usize {
-        let topic = heap_size(size_of::<Self>()) + heap_size(self.name.len());
+        let topic =
+            heap_size(size_of::<Self>()) + heap_size(2 * size_of::<usize>() + self.name.len());
         STREAM_BYTES + if self.streams.is_empty() { topic } else { 0 }
     }
 }
@@ -43,7 +51,9 @@ impl TopicStreams {
 pub(crate) struct StreamTable {
     pub(super) topics: ByTopic<TopicStreams>,
     /// The topics in which each subscription has a stream, so that unsubscribing takes no search.
-    topics_of: BTreeMap<SubscriptionId, Vec<TopicId>>,
+    topics_of: BTreeMap<SubscriptionId, BTreeSet<TopicId>>,
+    /// The topics by name. It is built when a pattern is first removed, which most programs never do.
+    by_name: Option<BTreeMap<Arc<str>, TopicId>>,
     /// Where the streams stood when the publisher fell silent.
     saved: SavedPositions,
     charge: Charge,
@@ -60,6 +70,7 @@ impl StreamTable {
         Self {
             topics: ByTopic::new(),
             topics_of: BTreeMap::new(),
+            by_name: None,
             saved: SavedPositions::default(),
             charge: budget.empty_charge(),
             entry_bytes: 0,
@@ -85,7 +96,8 @@ impl StreamTable {
 
     fn update_charge(&mut self) {
         let overhead = if self.entry_bytes > 0 { self.overhead } else { 0 };
-        self.charge.set(self.entry_bytes + self.topics.index_bytes() + overhead);
+        let names = self.by_name.as_ref().map_or(0, |names| names.len() * NAME_ENTRY_BYTES);
+        self.charge.set(self.entry_bytes + self.topics.index_bytes() + names + overhead);
     }
 
     pub fn get(&self, topic: TopicId, subscription: SubscriptionId) -> Option<&Stream> {
@@ -117,7 +129,8 @@ impl StreamTable {
             Some(next) => Stream::new(subscription, options, next).resumed(self.saved.ended),
             None => Stream::new(subscription, options, start),
         });
-        self.topics_of.entry(subscription).or_default().push(id);
+        self.topics_of.entry(subscription).or_default().insert(id);
+        self.by_name.iter_mut().for_each(|names| _ = names.insert(topic.name.clone(), id));
         self.update_charge();
         Some(saved.is_none())
     }
@@ -125,13 +138,46 @@ impl StreamTable {
     pub(super) fn remove(&mut self, subscription: SubscriptionId) {
         self.saved.retain(|other| other != subscription);
         for id in self.topics_of.remove(&subscription).unwrap_or_default() {
-            self.topics.remove_if(id, |topic| {
-                topic.streams.retain(|stream| stream.subscription != subscription);
-                self.entry_bytes -= topic.next_stream_bytes();
-                topic.streams.is_empty()
-            });
+            self.remove_stream(id, subscription);
         }
         self.update_charge();
+    }
+
+    fn remove_stream(&mut self, id: TopicId, subscription: SubscriptionId) {
+        self.topics.remove_if(id, |topic| {
+            topic.streams.retain(|stream| stream.subscription != subscription);
+            self.entry_bytes -= topic.next_stream_bytes();
+            let names = self.by_name.iter_mut().filter(|_| topic.streams.is_empty());
+            names.for_each(|names| _ = names.remove(&topic.name));
+            topic.streams.is_empty()
+        });
+    }
+
+    /// The topics that match a pattern, and in which the subscription has a stream.
+    pub(super) fn matching(
+        &mut self,
+        subscription: SubscriptionId,
+        pattern: &str,
+    ) -> Vec<(TopicId, Arc<str>)> {
+        let Some(own) = self.topics_of.get(&subscription) else { return Vec::new() };
+        let by_name = self.by_name.get_or_insert_with(|| {
+            let mut names = BTreeMap::new();
+            self.topics.iter_mut().for_each(|(id, topic)| _ = names.insert(topic.name.clone(), id));
+            names
+        });
+        let (stem, most) = (stem(pattern), if has_wildcard(pattern) { usize::MAX } else { 1 });
+        let named = by_name.range::<str, _>((Bound::Included(stem), Bound::Unbounded)).take(most);
+        let named = named.take_while(|(name, _)| name.starts_with(stem));
+        let matching = named.filter(|(name, id)| own.contains(id) && matches(pattern, name));
+        matching.map(|(name, &id)| (id, name.clone())).collect()
+    }
+
+    /// Removes one stream.
+    pub(super) fn close(&mut self, id: TopicId, subscription: SubscriptionId) {
+        if self.topics_of.get_mut(&subscription).is_some_and(|own| own.remove(&id)) {
+            self.remove_stream(id, subscription);
+            self.update_charge();
+        }
     }
 
     /// Replaces the streams with their positions. Each has delivered the end event `ended`.
@@ -141,7 +187,7 @@ impl StreamTable {
             let positions = ids.into_iter().filter_map(position).collect();
             self.saved.save(subscription, positions);
         }
-        self.saved.ended = ended;
+        (self.saved.ended, self.by_name) = (ended, None);
         (self.topics, self.entry_bytes, self.full_since) = (ByTopic::new(), 0, None);
         self.update_charge();
     }

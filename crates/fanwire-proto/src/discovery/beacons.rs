@@ -7,13 +7,10 @@ use super::peer::Peer;
 use super::peer_table::PeerTable;
 use crate::base::config::Config;
 use crate::base::ids::NodeId;
-use crate::base::limits::MAX_PEERS;
+use crate::base::limits::{MAX_NAME, MAX_PEERS};
 use crate::base::time::{Backoff, Time};
 use crate::transport::{Route, TxContext};
 use crate::wire::{Beacon, Packet, Unreachable};
-
-/// The bytes of a node's name that a beacon carries.
-const MAX_NAME: usize = 64;
 
 /// The beacons of a burst that ask for an answer.
 const SOLICITS: u8 = 3;

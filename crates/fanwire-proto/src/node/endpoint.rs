@@ -156,6 +156,9 @@ impl Endpoint {
             Packet::Nak(nak) if nak.publisher == own_id => {
                 self.outbound.on_nak(now, from, node, nak, telemetry);
             }
+            Packet::Hold(hold) if hold.publisher == own_id => {
+                self.outbound.on_hold(now, from, node, hold, telemetry);
+            }
             Packet::Fetch(fetch) if fetch.publisher == own_id => {
                 self.outbound.on_fetch(from, node, fetch);
             }

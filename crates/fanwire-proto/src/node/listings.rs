@@ -95,8 +95,9 @@ impl Listed<'_> {
             }
             ListKind::Patterns => {
                 let mut patterns = self.inbound.subscriptions().interests().iter().skip(from);
-                listing.more =
-                    !patterns.all(|(text, interest)| items.push(&Pattern { interest, text }));
+                listing.more = !patterns.all(|(text, interest)| {
+                    items.push(&Pattern { interest, text, removed: false })
+                });
                 listing.patterns = items.finish();
             }
             // Item 0 is the node itself, and the rest are its subscribers.

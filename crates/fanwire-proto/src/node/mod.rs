@@ -231,21 +231,26 @@ impl Node {
         patterns: &[&str],
         options: SubscriptionOptions,
     ) -> Option<SubscriptionId> {
-        let subscription = self.endpoint.inbound.subscribe(patterns, options);
+        let subscription = self.endpoint.inbound.subscriptions_mut().add(patterns, options);
         self.endpoint.on_roles_changed();
         subscription
     }
 
     /// Adds the patterns that a subscription lacks. Returns false, having added none, if the node
     /// would have too many.
-    pub fn add_patterns(&mut self, _subscription: SubscriptionId, _patterns: &[&str]) -> bool {
-        unimplemented!()
+    pub fn add_patterns(&mut self, subscription: SubscriptionId, patterns: &[&str]) -> bool {
+        let has_room =
+            self.endpoint.inbound.subscriptions_mut().add_patterns(subscription, patterns);
+        self.endpoint.on_roles_changed();
+        has_room
     }
 
     /// Removes those of the patterns that the subscription has, and returns how many that was. The
     /// streams that no other pattern matches stop with no end event.
-    pub fn remove_patterns(&mut self, _subscription: SubscriptionId, _patterns: &[&str]) -> usize {
-        unimplemented!()
+    pub fn remove_patterns(&mut self, subscription: SubscriptionId, patterns: &[&str]) -> usize {
+        let count = self.endpoint.inbound.remove_patterns(subscription, patterns);
+        self.endpoint.on_roles_changed();
+        count
     }
 
     pub fn unsubscribe(&mut self, subscription: SubscriptionId) {
@@ -253,8 +258,14 @@ impl Node {
         self.endpoint.on_roles_changed();
     }
 
-    /// Whether messages have arrived that are not yet in their subscriptions' queues, or were not
-    /// when the node closed.
+    /// Moves what the subscriptions' backlogs hold into their queues, as far as those have room. A
+    /// run does so too; this is for a node that has stopped.
+    pub fn drain_backlogs(&mut self, sink: &mut dyn Sink) {
+        self.endpoint.inbound.drain_backlogs(sink);
+    }
+
+    /// Whether messages have arrived that are not yet in their subscriptions' queues or backlogs, or
+    /// were not when the node closed.
     pub fn has_undelivered(&self) -> bool {
         self.endpoint.inbound.has_undelivered()
     }

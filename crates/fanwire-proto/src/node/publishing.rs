@@ -11,6 +11,10 @@ use crate::session::publisher::{
     Claim, DirectSend, Outbound, PublishError, Readiness, TopicError, WhenFull,
 };
 
+/// A longer message shares no lane with a subscription that does not want it. This much takes 21 ms
+/// at 100 Mbit/s.
+const MAX_SHARED_MESSAGE: usize = 256 << 10;
+
 /// From [`Node::publish_path`](crate::Node::publish_path).
 #[derive(Debug)]
 pub struct PublishPath<'a>(pub(super) &'a mut Endpoint);
@@ -18,10 +22,7 @@ pub struct PublishPath<'a>(pub(super) &'a mut Endpoint);
 impl<'a> PublishPath<'a> {
     /// `name` must pass [`check_topic`](crate::check_topic). A name always gives the same topic.
     pub fn topic(self, now: Time, name: &str) -> Result<TopicId, TopicError> {
-        let Endpoint { outbound, clock, context, .. } = self.0;
-        let topic = outbound.open_topic(clock.read(now), name, &mut context.telemetry)?;
-        self.0.on_roles_changed();
-        Ok(topic)
+        self.open(now, name, None)
     }
 
     /// As [`PublishPath::topic`], with a policy that the topic keeps for its life.
@@ -29,9 +30,29 @@ impl<'a> PublishPath<'a> {
         self,
         now: Time,
         name: &str,
-        _policy: &TopicPolicy,
+        policy: &TopicPolicy,
     ) -> Result<TopicId, TopicError> {
-        self.topic(now, name)
+        self.open(now, name, Some(policy))
+    }
+
+    fn open(
+        self,
+        now: Time,
+        name: &str,
+        policy: Option<&TopicPolicy>,
+    ) -> Result<TopicId, TopicError> {
+        let Endpoint { outbound, clock, context, .. } = self.0;
+        let topic = outbound.open_topic(clock.read(now), name, policy, &mut context.telemetry)?;
+        self.0.on_roles_changed();
+        Ok(topic)
+    }
+
+    #[inline]
+    fn prepare(&mut self, topic: TopicId, len: usize) {
+        if len > MAX_SHARED_MESSAGE {
+            self.0.outbound.isolate_large_messages(topic, &mut self.0.context.telemetry);
+            self.0.dirty = true;
+        }
     }
 
     #[inline(always)]
@@ -44,11 +65,12 @@ impl<'a> PublishPath<'a> {
     /// after [`PublishPath::flush`].
     #[inline]
     pub fn publish(
-        self,
+        mut self,
         topic: TopicId,
         data: &[u8],
         when_full: WhenFull,
     ) -> Result<Backlog, PublishError> {
+        self.prepare(topic, data.len());
         let backlog = self.0.outbound.data_plane.publish(topic, data, when_full)?;
         self.count(true);
         Ok(backlog)
@@ -74,13 +96,14 @@ impl<'a> PublishPath<'a> {
     /// [`PublishError::NoMemory`]. Its sequence number is used up, and subscribers get a loss
     /// event.
     pub fn skip_message(self, topic: TopicId) {
-        self.0.outbound.skip_message(topic, &mut self.0.context.telemetry);
+        self.0.outbound.skip_message(topic);
         self.0.dirty = true;
         self.count(true);
     }
 
     /// Reserves room for a message that the application will write in place.
-    pub fn claim(self, topic: TopicId, len: usize) -> Result<Claim, PublishError> {
+    pub fn claim(mut self, topic: TopicId, len: usize) -> Result<Claim, PublishError> {
+        self.prepare(topic, len);
         self.0.outbound.data_plane.claim(topic, len)
     }
 
@@ -139,8 +162,8 @@ impl<'a> Publications<'a> {
         self.0.router().topics.find(name)
     }
 
-    pub fn policy(self, _topic: TopicId) -> &'a TopicPolicy {
-        unimplemented!()
+    pub fn policy(self, topic: TopicId) -> &'a TopicPolicy {
+        self.0.router().topics.policy_of(topic)
     }
 
     /// Each topic with the count of its messages so far, oldest topic first.
@@ -187,10 +210,10 @@ impl<'a> Publications<'a> {
         self.0.topic_subscribers(topic)
     }
 
-    /// `None` if the node retains nothing. Otherwise, whether the topic's history has yet to fill,
+    /// `None` if the topic retains nothing. Otherwise, whether the topic's history has yet to fill,
     /// so that a feed with no subscriber can add to it and displace nothing.
     pub fn history_has_room(self, topic: TopicId) -> Option<bool> {
-        self.0.data_plane.history.as_ref().map(|history| history.has_room(topic))
+        self.0.data_plane.history.as_ref().and_then(|history| history.has_room(topic))
     }
 
     /// Whether the node is still within `discovery-hold`, giving running subscribers time to join.

@@ -6,8 +6,9 @@ use std::net::SocketAddr;
 use std::time::Duration;
 
 use super::token_rings::MAX_ROUNDS;
-use crate::base::config::{Config, Pace};
+use crate::base::config::Config;
 use crate::base::ids::LaneId;
+use crate::base::policy::Pace;
 use crate::base::pool::Pool;
 use crate::base::rtt::RttEstimator;
 use crate::base::time::Time;
@@ -32,19 +33,13 @@ const MAX_PACKETS_PER_REQUEST: u64 = 512;
 pub(super) struct RegionSettings {
     replicas: u16,
     token_interval: Duration,
-    pace: Pace,
     initial_view: u32,
 }
 
 impl RegionSettings {
     pub fn new(config: &Config) -> Self {
-        let Config { replicas, token_interval, pace, .. } = *config;
-        Self {
-            replicas,
-            token_interval,
-            pace,
-            initial_view: config.initial_sequence.packets as u32,
-        }
+        let Config { replicas, token_interval, .. } = *config;
+        Self { replicas, token_interval, initial_view: config.initial_sequence.packets as u32 }
     }
 }
 
@@ -255,7 +250,7 @@ impl TxRegion {
         (self.unanswered_since, self.absent) = (None, ack.absent);
 
         let sent = lane.socket.core.buffer.sent();
-        let credit = match self.settings.pace {
+        let credit = match lane.socket.core.receivers.pace() {
             Pace::Slowest => ack.credit.value,
             Pace::Fastest if ack.fastest.credit > 0 => ack.fastest.credit,
             Pace::Fastest | Pace::Source => u64::MAX,

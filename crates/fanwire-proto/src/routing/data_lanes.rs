@@ -57,6 +57,19 @@ impl DataLanes {
         self.slots.iter_mut().flatten()
     }
 
+    pub fn slots(&self) -> impl Iterator<Item = (LaneSlot, &DataLane)> {
+        self.slots.iter().enumerate().filter_map(|(slot, lane)| Some((slot, lane.as_ref()?)))
+    }
+
+    /// Gives each lane that keeps a backlog what the others leave of `total`.
+    #[cold]
+    pub(super) fn share_backlog(&mut self, total: usize) {
+        let used: usize = self.iter().map(|lane| lane.core().set_aside.bytes()).sum();
+        for set_aside in self.iter_mut().map(|lane| &mut lane.core_mut().set_aside) {
+            set_aside.node_room = total.saturating_sub(used - set_aside.bytes());
+        }
+    }
+
     pub fn with_slots(&mut self) -> impl Iterator<Item = (LaneSlot, &mut DataLane)> {
         self.slots.iter_mut().enumerate().filter_map(|(slot, lane)| Some((slot, lane.as_mut()?)))
     }
@@ -101,6 +114,16 @@ impl DataLanes {
     pub fn start_waiting(&mut self, now: Time) {
         let waiting = self.iter_mut().filter(|lane| !lane.is_drained());
         waiting.for_each(|lane| lane.core_mut().buffer.set_clock(now));
+    }
+
+    /// With one lane that nobody shares, no traffic could lead to another plan.
+    pub(super) fn may_be_merged(&self) -> bool {
+        self.iter().nth(1).is_some() || self.iter().any(|lane| lane.core().terms.is_shared)
+    }
+
+    #[inline]
+    pub(super) fn has_repairs(&self) -> bool {
+        self.iter().filter_map(DataLane::as_network).any(|lane| lane.socket.has_repairs())
     }
 
     /// Whether everything published has been sent once.

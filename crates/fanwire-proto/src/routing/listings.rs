@@ -15,14 +15,13 @@ impl Router {
     pub fn list_topics(&self, from: usize, list: &mut ListWriter<'_>) -> bool {
         let mut buffer = Vec::new();
         !self.topics.iter().skip(from).all(|(id, topic)| {
-            let subscribers = &self.topics.set_of(id).subscribers;
-            let nodes = subscribers.iter().map(|subscriber| subscriber.node);
+            let set = self.topics.set_of(id);
             list.push(&ListedTopic {
                 name: &topic.name,
                 published: topic.published(),
                 group: self.lanes_of(id).find_map(DataLane::group_in_use),
-                subscriber_count: subscribers.len() as u32,
-                subscribers: List::of(nodes.take(SUBSCRIBERS_PER_TOPIC), &mut buffer),
+                subscriber_count: set.nodes().count() as u32,
+                subscribers: List::of(set.nodes().take(SUBSCRIBERS_PER_TOPIC), &mut buffer),
             })
         })
     }

@@ -1,12 +1,11 @@
-//! The rate limits that all of a node's data lanes share.
+//! The rate limits that a node's data lanes share.
 
 use std::time::Duration;
 
-use super::data_lanes::LaneSlot;
 use crate::base::config::Config;
 use crate::base::rate_limiter::Limiter;
 use crate::base::time::Time;
-use crate::lane::tx::LaneKind;
+use crate::lane::tx::{DataLane, LaneKind};
 
 /// A NAK that will be served within this is not worth a Refused.
 const NEGLIGIBLE_WAIT: Duration = Duration::from_millis(2);
@@ -16,44 +15,64 @@ const NEGLIGIBLE_WAIT: Duration = Duration::from_millis(2);
 const MAX_PAUSE: Duration = Duration::from_millis(20);
 const MAX_PAUSE_PER_REQUESTER: Duration = Duration::from_millis(1);
 
+/// The limits on the new packets of one kind of lane. Readers on this host take none of the
+/// network's.
 #[derive(Debug)]
-pub(super) struct SharedLimit {
-    pub limiter: Limiter,
-    /// The lane that drew on the limit last.
-    pub last_lane: LaneSlot,
+struct DataLimits {
+    node: Limiter,
+    /// By order group, for the groups that have a limit of their own.
+    groups: Vec<Option<Box<Limiter>>>,
 }
 
 #[derive(Debug)]
 pub(crate) struct RateLimits {
-    pub(super) network: SharedLimit,
-    /// The data limit again, so that readers on this host take none of the network's.
-    pub(super) rings: SharedLimit,
-    pub(super) repair: SharedLimit,
+    /// Indexed by [`LaneKind`].
+    data: [DataLimits; 2],
+    pub(super) repair: Limiter,
 }
 
 impl RateLimits {
     pub(super) fn new(config: &Config) -> Self {
-        let limit = |rate| SharedLimit { limiter: Limiter::new(rate), last_lane: 0 };
-        Self {
-            network: limit(config.data_limit),
-            rings: limit(config.data_limit),
-            repair: limit(Some(config.repair_limit)),
+        let data = || DataLimits { node: Limiter::new(config.data_limit), groups: Vec::new() };
+        Self { data: [data(), data()], repair: Limiter::new(Some(config.repair_limit)) }
+    }
+
+    /// Gives an order group its own limit, unless it has it.
+    pub(super) fn limit_group(&mut self, order_group: usize, bits_per_second: u64) {
+        for DataLimits { groups, .. } in &mut self.data {
+            groups.resize_with(groups.len().max(order_group + 1), || None);
+            groups[order_group].get_or_insert_with(|| Limiter::new(Some(bits_per_second)).into());
         }
     }
 
-    /// The limiter for new packets on lanes of this kind.
-    pub fn data(&mut self, kind: LaneKind) -> &mut Limiter {
-        match kind {
-            LaneKind::Network => &mut self.network.limiter,
-            LaneKind::Ring => &mut self.rings.limiter,
-        }
+    /// The node's own limit on new packets for the network.
+    pub fn network(&mut self) -> &mut Limiter {
+        &mut self.data[LaneKind::Network as usize].node
+    }
+
+    /// Calls `send` with the limiter for a lane's new packets.
+    #[inline]
+    pub fn with_data<T>(
+        &mut self,
+        lane: &mut DataLane,
+        send: impl FnOnce(&mut DataLane, &mut Limiter) -> T,
+    ) -> T {
+        let DataLimits { node, groups } = &mut self.data[lane.kind() as usize];
+        let mut unlimited = None;
+        let group = groups.get_mut(lane.core().terms.order_group).unwrap_or(&mut unlimited);
+        node.with(group, |limiter| send(lane, limiter))
     }
 
     #[inline]
     pub(super) fn take_deadline(&mut self, now: Time) -> Time {
-        let data =
-            self.network.limiter.take_deadline(now).min(self.rings.limiter.take_deadline(now));
-        data.min(self.repair.limiter.take_deadline(now))
+        let mut deadline = self.repair.take_deadline(now);
+        for DataLimits { node, groups } in &mut self.data {
+            deadline = deadline.min(node.take_deadline(now));
+            for group in groups.iter_mut().flatten() {
+                deadline = deadline.min(group.take_deadline(now));
+            }
+        }
+        deadline
     }
 
     /// How long a receiver with this many bytes of repairs queued is to send no NAK: half the time
@@ -64,11 +83,11 @@ impl RateLimits {
         queued_bytes: u64,
         requesters: impl FnOnce() -> u64,
     ) -> Duration {
-        if self.repair.limiter.available_bytes(now) >= queued_bytes {
+        if self.repair.available_bytes(now) >= queued_bytes {
             return Duration::ZERO;
         }
         let requesters = requesters();
-        match self.repair.limiter.time_for(queued_bytes * requesters) {
+        match self.repair.time_for(queued_bytes * requesters) {
             wait if wait <= NEGLIGIBLE_WAIT => Duration::ZERO,
             wait => (wait / 2).min(MAX_PAUSE.max(MAX_PAUSE_PER_REQUESTER * requesters as u32)),
         }

@@ -3,14 +3,18 @@
 use std::time::Duration;
 
 use super::data_lanes::DataLanes;
-use super::planner::LanePlan;
-use super::rate_limits::{RateLimits, SharedLimit};
+use super::load::LoadReview;
+use super::planner::{self, LanePlan};
+use super::policies::PolicyId;
+use super::rate_limits::RateLimits;
+use super::scheduler::Scheduler;
 use super::topics::Topics;
-use crate::base::config::{Config, Pace, Repair};
+use crate::base::config::Config;
 use crate::base::ids::TopicId;
+use crate::base::policy::{Pace, TopicPolicy};
 use crate::base::pool::Pool;
 use crate::base::time::Time;
-use crate::lane::tx::{Backlog, DataLane, LaneFactory, LaneKind};
+use crate::lane::tx::{Backlog, DataLane, LaneFactory, SendOutcome};
 use crate::transport::TxContext;
 use crate::wire::Header;
 
@@ -25,55 +29,98 @@ pub(crate) struct Router {
     /// Holds the packets of the data lanes and of the control lanes.
     pub pool: Pool,
     pub limits: RateLimits,
-    pace: Pace,
-    repair: Repair,
+    repair_turns: Scheduler,
+    /// Indexed by the kind of lane, as each kind has its own rate limits.
+    data_turns: [Scheduler; 2],
+    load_review: LoadReview,
+    /// How many receivers were set aside when the lanes were last planned.
+    set_aside_in_plan: usize,
     max_lanes: usize,
+    total_backlog: usize,
 }
 
 impl Router {
     pub fn new(config: &Config, header: Header) -> Self {
         Self {
-            topics: Topics::default(),
+            topics: Topics::new(config.topic_policy()),
             lanes: DataLanes::default(),
             factory: LaneFactory::new(config, header),
             pool: Pool::new(config.memory / 2),
             limits: RateLimits::new(config),
-            pace: config.pace,
-            repair: config.repair,
+            repair_turns: Scheduler::default(),
+            data_turns: Default::default(),
+            load_review: LoadReview::default(),
+            set_aside_in_plan: 0,
             max_lanes: config.max_lanes,
+            total_backlog: config.total_backlog(),
         }
+    }
+
+    /// `None` if the policy is new, and the node has too many.
+    pub fn add_policy(&mut self, policy: &TopicPolicy) -> Option<PolicyId> {
+        let id = self.topics.policies.intern(policy)?;
+        if let Some(limit) = policy.flow.data_limit {
+            self.limits.limit_group(self.topics.policies.order_group(id), limit);
+        }
+        Some(id)
     }
 
     /// Gives every subscriber set its lanes, and opens the new ones. The caller must then move the
     /// receivers to where the plan has them.
     pub fn plan(&mut self) -> LanePlan {
-        let current_regions = (self.repair == Repair::Peers).then(|| {
-            let network = self.lanes.with_slots().filter(|(_, l)| l.kind() == LaneKind::Network);
-            let staying = network.flat_map(|(slot, lane)| {
-                DataLane::receivers(lane).staying().map(move |receiver| (receiver.node, slot))
-            });
-            staying.collect()
-        });
-        let open_lane = |kind| self.lanes.insert(self.factory.data_lane(kind));
-        LanePlan::make(self.topics.sets_mut(), current_regions.as_ref(), self.max_lanes, open_lane)
+        self.set_aside_in_plan = self.count_set_aside();
+        planner::plan(&mut self.topics, &mut self.lanes, &mut self.factory, self.max_lanes)
     }
 
     /// The plan of a closing publisher, in which no topic has a lane and no lane a receiver.
     pub fn plan_end(&mut self) -> LanePlan {
-        for set in self.topics.sets_mut() {
-            set.clear_network_lanes();
-            set.lanes = [None; 2];
-        }
-        LanePlan::default()
+        self.topics.forget_routes();
+        self.topics.sets.iter_mut().for_each(|set| set.lanes.clear());
+        LanePlan::new()
+    }
+
+    fn count_set_aside(&self) -> usize {
+        let lanes = self.lanes.iter().filter(|lane| lane.core().set_aside.is_active());
+        lanes.flat_map(|lane| lane.receivers().staying()).filter(|r| r.is_set_aside).count()
+    }
+
+    /// Whether the lanes should be planned again, though no subscription has changed.
+    #[inline]
+    pub fn is_plan_stale(&mut self, now: Time) -> bool {
+        let has_backlog = self.lanes.iter().any(|lane| lane.core().set_aside.is_active());
+        ((has_backlog || self.set_aside_in_plan > 0) && self.review_backlogs())
+            || (self.load_review.poll(now, &mut self.topics.sets) && self.lanes.may_be_merged())
+    }
+
+    /// Returns whether a subscriber that has stopped needs a lane of its own, or needs it no more.
+    #[cold]
+    fn review_backlogs(&mut self) -> bool {
+        self.lanes.share_backlog(self.total_backlog);
+        let must_split = |lane: &DataLane| {
+            let core = lane.core();
+            core.terms.is_shared
+                && core.set_aside.is_half_full()
+                && core.receivers.staying().any(|receiver| receiver.is_set_aside)
+                && !core.receivers.is_parked()
+        };
+        self.count_set_aside() < self.set_aside_in_plan || self.lanes.iter().any(must_split)
+    }
+
+    /// Notes that a topic has large messages, and returns whether that calls for a new plan.
+    pub fn on_large_message(&mut self, topic: TopicId) -> bool {
+        let set = self.topics.sets.get_mut(self.topics.get(topic).set);
+        !std::mem::replace(&mut set.has_large_messages, true)
+            && self.lanes_of(topic).any(|lane| lane.core().terms.is_shared)
     }
 
     pub fn lanes_of(&self, topic: TopicId) -> impl Iterator<Item = &DataLane> {
-        self.topics.set_of(topic).slots().filter_map(|slot| self.lanes.get(slot))
+        self.topics.set_of(topic).lanes.iter().filter_map(|&slot| self.lanes.get(slot))
     }
 
-    /// The backlog of the topic's fullest lane.
+    /// The backlog of the topic's fullest lane. It counts as full while a subscription holds it.
     pub fn backlog(&self, topic: TopicId) -> Backlog {
-        self.lanes_of(topic).map(DataLane::backlog).max().unwrap_or(Backlog::Light)
+        let least = if self.topics.set_of(topic).is_held { Backlog::Full } else { Backlog::Light };
+        self.lanes_of(topic).map(DataLane::backlog).fold(least, Backlog::max)
     }
 
     /// Evicts packets that the pace does not promise until the pool has room for `bytes`. Returns
@@ -97,23 +144,16 @@ impl Router {
     /// whether more could go at once.
     #[inline]
     pub fn send(&mut self, now: Time, tx: &mut TxContext<'_>) -> bool {
-        let RateLimits { network, rings, repair } = &mut self.limits;
-        let mut more = false;
-        self.lanes.round_robin(&mut repair.last_lane, |lane| {
-            let Some(lane) = lane.as_network_mut() else { return false };
-            let outcome = lane.socket.send_repairs(now, &mut repair.limiter, tx);
-            more |= outcome.more;
-            outcome.any
-        });
-        for (kind, limit) in [(LaneKind::Network, network), (LaneKind::Ring, rings)] {
-            let SharedLimit { limiter, last_lane } = limit;
-            self.lanes.round_robin(last_lane, |lane| {
-                if lane.kind() != kind {
-                    return false;
-                }
-                let outcome = lane.send(now, limiter, &mut self.pool, tx);
-                more |= outcome.more;
-                outcome.any
+        let Self { lanes, limits, pool, topics: Topics { policies, .. }, .. } = self;
+        let mut more = lanes.has_repairs()
+            && self.repair_turns.round(lanes, policies, |lane| match lane.as_network_mut() {
+                Some(lane) => lane.socket.send_repairs(now, &mut limits.repair, tx),
+                None => SendOutcome::default(),
+            });
+        for (kind, turns) in self.data_turns.iter_mut().enumerate() {
+            more |= turns.round(lanes, policies, |lane| match lane.kind() as usize == kind {
+                true => limits.with_data(lane, |lane, limiter| lane.send(now, limiter, pool, tx)),
+                false => SendOutcome::default(),
             });
         }
         more
@@ -123,14 +163,17 @@ impl Router {
     /// must not hold it back. Returns whether that lets any packet go.
     #[inline]
     pub fn skip_slow_lanes(&mut self) -> bool {
-        if self.pace != Pace::Fastest {
+        let is_fastest = |lane: &DataLane| lane.receivers().pace() == Pace::Fastest;
+        if !self.lanes.iter().any(|lane| is_fastest(lane) && lane.core().is_back_pressured()) {
             return false;
         }
         let mut any = false;
-        for set in self.topics.sets().iter().filter(|set| set.slots().nth(1).is_some()) {
-            let keeps_up = |&slot: &_| self.lanes.get_mut(slot).is_some_and(DataLane::keeps_up);
-            let Some(fastest) = set.slots().find(keeps_up) else { continue };
-            for slot in set.slots().filter(|&slot| slot != fastest) {
+        for (_, set) in self.topics.sets.iter().filter(|(_, set)| set.lanes.len() > 1) {
+            let keeps_up = |&&slot: &&_| {
+                self.lanes.get_mut(slot).is_some_and(|lane| is_fastest(lane) && lane.keeps_up())
+            };
+            let Some(fastest) = set.lanes.iter().find(keeps_up) else { continue };
+            for &slot in set.lanes.iter().filter(|&slot| slot != fastest) {
                 any |= self.lanes.get_mut(slot).is_some_and(DataLane::skip_slow);
             }
         }
@@ -155,6 +198,6 @@ impl Router {
     /// limit, or for room in its link.
     pub fn owes_retransmissions(&self) -> bool {
         let mut lanes = self.lanes.iter().filter_map(DataLane::as_network);
-        self.pace == Pace::Slowest && lanes.any(|lane| lane.socket.owes_retransmissions())
+        lanes.any(|lane| lane.socket.owes_retransmissions())
     }
 }

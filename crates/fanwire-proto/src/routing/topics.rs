@@ -1,19 +1,27 @@
-//! A publisher's topics, grouped by the subscribers that want them.
+//! A publisher's topics, each in the subscriber set that it belongs to.
 
 use std::collections::BTreeMap;
+use std::ops::Bound::{self, Unbounded};
 use std::sync::Arc;
 
 use super::data_lanes::LaneSlot;
+use super::policies::{Policies, PolicyId};
+use super::subscriber_sets::{SetId, SubscriberSet, SubscriberSets, TopicSubscriber};
 use crate::base::ids::{NodeId, TopicId};
-use crate::lane::tx::LaneKind;
+use crate::base::policy::TopicPolicy;
+use crate::wire::Frame;
+
+/// What a message costs beside its bytes, in a set's load.
+const MESSAGE_OVERHEAD: u64 = 8;
 
 #[derive(Debug)]
 pub(crate) struct TxTopic {
     pub name: Arc<str>,
     /// The sequence number of the next message.
     pub next_seq: u64,
-    /// The index of its subscriber set.
-    pub set: usize,
+    pub set: SetId,
+    /// The messages below this have been counted in the load of a set.
+    weighed_seq: u64,
 }
 
 impl TxTopic {
@@ -23,70 +31,32 @@ impl TxTopic {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) struct TopicSubscriber {
-    pub node: NodeId,
-    pub lane_kind: LaneKind,
-    /// One of its subscriptions to the topic is not passive.
-    pub binding: bool,
-}
-
-/// The subscribers that some topics have in common, and the lanes that carry those topics.
-#[derive(Clone, Debug, Default)]
-pub(crate) struct SubscriberSet {
-    /// In order of node.
-    pub subscribers: Vec<TopicSubscriber>,
-    /// Indexed by [`LaneKind`]; `None` for a kind that no subscriber uses.
-    pub lanes: [Option<LaneSlot>; 2],
-    pub(super) topic_count: usize,
-    /// Under `repair = peers`, the lanes of the regions that the set spans beyond the first.
-    more_regions: Vec<LaneSlot>,
-    /// The lanes, by kind, that its topics were on before the change that is being planned.
-    pub(super) previous: [Vec<LaneSlot>; 2],
-}
-
-impl SubscriberSet {
-    /// All of its lanes.
-    #[inline]
-    pub fn slots(&self) -> impl Iterator<Item = LaneSlot> {
-        self.lanes.iter().flatten().chain(&self.more_regions).copied()
-    }
-
-    pub fn has_lanes(&self) -> bool {
-        self.lanes != [None; 2]
-    }
-
-    pub(super) fn clear_network_lanes(&mut self) {
-        self.lanes[LaneKind::Network as usize] = None;
-        self.previous[LaneKind::Network as usize].clear();
-        self.more_regions.clear();
-    }
-
-    pub(super) fn add_region(&mut self, slot: LaneSlot) {
-        match &mut self.lanes[LaneKind::Network as usize] {
-            first @ None => *first = Some(slot),
-            Some(_) => self.more_regions.push(slot),
-        }
-    }
-
-    pub(super) fn subscribers_on(&self, kind: LaneKind) -> impl Iterator<Item = &TopicSubscriber> {
-        self.subscribers.iter().filter(move |subscriber| subscriber.lane_kind == kind)
-    }
-}
-
-#[derive(Debug, Default)]
+#[derive(Debug)]
 pub(crate) struct Topics {
+    pub policies: Policies,
+    pub sets: SubscriberSets,
     /// Indexed by [`TopicId`].
     list: Vec<TxTopic>,
     by_name: BTreeMap<Arc<str>, TopicId>,
-    sets: Vec<SubscriberSet>,
     /// The set that was last published to, and its lane if it has only one. This saves each message
     /// two dependent loads.
-    recent: Option<(usize, Option<LaneSlot>)>,
+    recent: Option<(SetId, Option<LaneSlot>)>,
     generation: u64,
 }
 
 impl Topics {
+    pub(super) fn new(node_policy: TopicPolicy) -> Self {
+        let (sets, list, by_name) = Default::default();
+        Self {
+            policies: Policies::new(node_policy),
+            sets,
+            list,
+            by_name,
+            recent: None,
+            generation: 0,
+        }
+    }
+
     pub fn len(&self) -> usize {
         self.list.len()
     }
@@ -100,6 +70,11 @@ impl Topics {
         self.list.iter().enumerate().map(|(index, topic)| (TopicId(index as u32), topic))
     }
 
+    /// The topics in order of name, from `start` on.
+    pub fn named_from(&self, start: Bound<&str>) -> impl Iterator<Item = (&Arc<str>, &TopicId)> {
+        self.by_name.range::<str, _>((start, Unbounded))
+    }
+
     #[inline]
     pub fn get(&self, id: TopicId) -> &TxTopic {
         &self.list[id.0 as usize]
@@ -107,14 +82,25 @@ impl Topics {
 
     #[inline]
     pub fn set_of(&self, id: TopicId) -> &SubscriberSet {
-        &self.sets[self.get(id).set]
+        self.sets.get(self.get(id).set)
+    }
+
+    pub fn policy_of(&self, id: TopicId) -> &TopicPolicy {
+        self.policies.get(self.set_of(id).policy)
+    }
+
+    /// The frame that must follow any that names the topic, if the topic needs one.
+    pub fn max_stall_frame(&self, topic: TopicId) -> Option<Frame<'static>> {
+        let max_stall = self.policy_of(topic).max_stall;
+        let is_own = max_stall != self.policies.get(Policies::NODE).max_stall;
+        is_own.then_some(Frame::MaxStall { topic, max_stall })
     }
 
     /// A topic's next sequence number, and its subscriber set.
     #[inline]
     pub fn route(&mut self, id: TopicId) -> (&mut u64, &SubscriberSet) {
         let topic = &mut self.list[id.0 as usize];
-        (&mut topic.next_seq, &self.sets[topic.set])
+        (&mut topic.next_seq, self.sets.get(topic.set))
     }
 
     /// A topic's next sequence number, and its lane if it has exactly one.
@@ -124,76 +110,86 @@ impl Topics {
         let slot = match self.recent {
             Some((set, slot)) if set == topic.set => slot,
             _ => {
-                let SubscriberSet { lanes: [network, ring], more_regions, .. } =
-                    &self.sets[topic.set];
-                let single = network.xor(*ring).filter(|_| more_regions.is_empty());
+                let lanes = &self.sets.get(topic.set).lanes;
+                let single = lanes.first().copied().filter(|_| lanes.len() == 1);
                 self.recent.insert((topic.set, single)).1
             }
         };
         (&mut topic.next_seq, slot)
     }
 
-    /// Grows whenever the subscriber sets may have been given new indices.
+    /// Adds the topic's messages since the last call to its set's load, as if each had this length.
+    /// So the messages that only extend a run need not be counted one by one.
+    #[inline]
+    pub fn weigh(&mut self, id: TopicId, len: usize) {
+        let topic = &mut self.list[id.0 as usize];
+        let count = topic.next_seq - std::mem::replace(&mut topic.weighed_seq, topic.next_seq);
+        let load = &mut self.sets.get_mut(topic.set).load;
+        load.recent = load.recent.saturating_add(count * (len as u64 + MESSAGE_OVERHEAD));
+    }
+
+    /// Grows whenever topics may have moved to other sets.
     pub fn generation(&self) -> u64 {
         self.generation
     }
 
-    pub(super) fn sets(&self) -> &[SubscriberSet] {
-        &self.sets
+    /// The sets are about to be given other lanes.
+    pub(super) fn forget_routes(&mut self) {
+        self.recent = None;
     }
 
-    pub(super) fn sets_mut(&mut self) -> &mut Vec<SubscriberSet> {
-        (self.recent, self.generation) = (None, self.generation + 1);
-        &mut self.sets
-    }
-
-    /// Whether a node wants some topic for a subscription that is not passive.
+    /// Whether a node wants some topic for a subscription that may hold it back.
     pub fn has_binding_subscriber(&self, node: NodeId) -> bool {
-        let mut subscribers = self.sets.iter().flat_map(|set| &set.subscribers);
+        let mut subscribers = self.sets.iter().flat_map(|(_, set)| &*set.subscribers);
         subscribers.any(|subscriber| subscriber.node == node && subscriber.binding)
     }
 
-    /// Adds a topic. If its subscribers are a new set, it has no lane until the next plan.
-    pub fn add(&mut self, name: &str, next_seq: u64, subscribers: Vec<TopicSubscriber>) -> TopicId {
-        let known = self.sets.iter().position(|set| set.subscribers == subscribers);
-        let set = known.unwrap_or_else(|| {
-            self.sets.push(SubscriberSet { subscribers, ..SubscriberSet::default() });
-            self.sets.len() - 1
-        });
-        self.sets[set].topic_count += 1;
+    /// Adds a topic. If it is the first of its set, it has no lane until the next plan.
+    pub fn add(
+        &mut self,
+        name: &str,
+        next_seq: u64,
+        policy: PolicyId,
+        subscribers: Vec<TopicSubscriber>,
+    ) -> TopicId {
+        let set = self.sets.intern(policy, subscribers);
+        self.sets.add_topic(set);
         let (id, name) = (TopicId(self.list.len() as u32), Arc::<str>::from(name));
         self.by_name.insert(name.clone(), id);
-        self.list.push(TxTopic { name, next_seq, set });
+        self.list.push(TxTopic { name, next_seq, set, weighed_seq: next_seq });
         id
     }
 
-    /// Groups the topics again after one node's patterns have changed. `subscribes_to` says whether
-    /// and how the node now wants a topic. No set has a lane until the next plan.
+    /// Moves some topics to the sets that they belong in after one node's patterns have changed.
+    /// `subscribers_of` gives the node's subscriptions to a topic. A plan must follow.
     pub fn regroup(
         &mut self,
         node: NodeId,
-        subscribes_to: impl Fn(&str) -> Option<TopicSubscriber>,
+        topics: &[TopicId],
+        subscribers_of: impl Fn(&str, &TopicPolicy) -> Vec<TopicSubscriber>,
     ) {
-        let old_sets = std::mem::take(self.sets_mut());
-        let mut by_subscribers = BTreeMap::new();
         let mut successors = BTreeMap::new();
-        for topic in &mut self.list {
-            let (old, subscriber) = (&old_sets[topic.set], subscribes_to(&topic.name));
-            topic.set = *successors.entry((topic.set, subscriber)).or_insert_with(|| {
-                let mut subscribers = old.subscribers.clone();
-                subscribers.retain(|other| other.node != node);
-                subscribers.extend(subscriber);
-                subscribers.sort_unstable();
-                let index = *by_subscribers.entry(subscribers.clone()).or_insert_with(|| {
-                    self.sets.push(SubscriberSet { subscribers, ..SubscriberSet::default() });
-                    self.sets.len() - 1
-                });
-                for (previous, lane) in self.sets[index].previous.iter_mut().zip(old.lanes) {
-                    previous.extend(lane);
-                }
-                index
+        for id in topics {
+            let topic = &mut self.list[id.0 as usize];
+            let (old, policy) = (topic.set, self.sets.get(topic.set).policy);
+            let wanted_by = subscribers_of(&topic.name, self.policies.get(policy));
+            topic.set = *successors.entry((old, wanted_by)).or_insert_with_key(|(_, wanted_by)| {
+                self.sets.intern(policy, self.sets.get(old).replacing(node, wanted_by))
             });
-            self.sets[topic.set].topic_count += 1;
+            self.sets.move_topics(1, old, topic.set);
+            self.generation += u64::from(topic.set != old);
+        }
+        successors.into_keys().for_each(|(old, _)| self.sets.free_if_empty(old));
+    }
+
+    /// Takes all of a node's subscriptions off every topic. A plan must follow.
+    pub fn remove_node(&mut self, node: NodeId) {
+        let merged = self.sets.remove_node(node);
+        if !merged.is_empty() {
+            self.generation += 1;
+            for topic in &mut self.list {
+                topic.set = merged.get(&topic.set).copied().unwrap_or(topic.set);
+            }
         }
     }
 }

@@ -175,4 +175,6 @@ counters! {
     datagrams_repeated,
     /// Times that a peer proved a new address, and was followed there.
     peers_moved,
+    /// Times that a lane went on without subscribers that had stopped, and kept their backlog.
+    subscribers_set_aside,
 }

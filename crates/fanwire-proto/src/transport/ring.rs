@@ -4,6 +4,8 @@
 use std::any::Any;
 use std::fmt::Debug;
 
+use crate::base::allowance::Allowance;
+use crate::base::config::Config;
 use crate::base::ids::{LaneId, SessionId};
 
 /// A reader reports after this many bytes, so a window must hold a few times as many.
@@ -15,16 +17,19 @@ pub(crate) const RING_CREDIT: u64 = 1 << 32;
 /// In bytes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct RingSize {
-    /// What is kept for readers that do not set the pace.
+    /// The most that the ring holds, which only a reader that is set aside needs.
     pub capacity: usize,
-    /// How far the writer may be ahead of one that does.
+    /// What is kept for readers that are promised nothing.
+    pub unpromised: usize,
+    /// How far the writer may be ahead of a reader that sets the pace.
     pub window: usize,
 }
 
 impl RingSize {
-    pub fn within(memory: usize) -> Self {
-        let capacity = (memory / 8).clamp(8 * REPORT_BYTES, 16 << 20);
-        Self { capacity, window: (capacity / 4).max(4 * REPORT_BYTES) }
+    pub fn new(config: &Config) -> Self {
+        let unpromised = (config.memory / 8).clamp(8 * REPORT_BYTES, 16 << 20);
+        let capacity = unpromised.max(Allowance::share_of(config.total_backlog()).bytes());
+        Self { capacity, unpromised, window: (unpromised / 4).max(4 * REPORT_BYTES) }
     }
 }
 
@@ -35,6 +40,8 @@ pub struct RingNeeds {
     pub stable: u64,
     /// No record from this one on may be overwritten.
     pub promised: u64,
+    /// The window counts from this record, which is no earlier than `promised`.
+    pub paced: u64,
 }
 
 /// Whose stay on which lane a reader is for.
@@ -56,6 +63,8 @@ pub trait RingWriter: Any + Debug + Send {
     fn commit(&mut self, len: usize);
     /// The number of the oldest record that can still be read.
     fn oldest(&self) -> u64;
+    /// About how many bytes the records from this one on take.
+    fn bytes_from(&self, record: u64) -> usize;
 }
 
 pub trait RingReader: Debug + Send {

@@ -32,6 +32,7 @@ const PATH_RESPONSE: u8 = 30;
 const MTU_PROBE: u8 = 40;
 const MTU_ACK: u8 = 41;
 const SEGMENT: u8 = 42;
+const HOLD: u8 = 43;
 
 /// Whether the datagram is a segment, if it is a packet at all.
 #[inline]
@@ -78,15 +79,16 @@ impl<'a> Packet<'a> {
         Ok(match kind {
             HEARTBEAT => {
                 let (lane, sent, members) = (read(input)?, read_varint(input)?, read(input)?);
-                let Flags([reply]) = read(input)?;
-                Self::Heartbeat(Heartbeat { lane, sent, members, reply })
+                let Flags([reply, shared, others_wait]) = read(input)?;
+                Self::Heartbeat(Heartbeat { lane, sent, members, reply, shared, others_wait })
             }
             STATUS => {
                 let (publisher, session) = (read(input)?, read(input)?);
                 let (barrier, lane) = (read(input)?, read(input)?);
                 let (received, credit) = (read_varint(input)?, read_varint(input)?);
-                let Flags([held, dropped_as_slow, overrun, multicast_suspect, multicast_down]) =
-                    read(input)?;
+                let Flags(
+                    [held, dropped_as_slow, overrun, multicast_suspect, multicast_down, backlogged],
+                ) = read(input)?;
                 let (skips, round_trip) = (read_varint(input)?, read(input)?);
                 Self::Status(Status {
                     publisher,
@@ -100,6 +102,7 @@ impl<'a> Packet<'a> {
                     overrun,
                     multicast_suspect,
                     multicast_down,
+                    backlogged,
                     skips,
                     round_trip,
                 })
@@ -120,6 +123,7 @@ impl<'a> Packet<'a> {
                 pause: read(input)?,
             }),
             FETCH => Self::Fetch(read(input)?),
+            HOLD => Self::Hold(read(input)?),
             SUBSCRIBE => {
                 let (publisher, challenge, cookie) = (read(input)?, read(input)?, read(input)?);
                 let (stamp, abandoned, interface) = (read(input)?, read(input)?, read(input)?);
@@ -141,6 +145,8 @@ impl<'a> Packet<'a> {
                     page: read(input)?,
                     pages: read(input)?,
                     patterns: read(input)?,
+                    base: read(input)?,
+                    name: read(input)?,
                 };
                 require(subscribe.page < subscribe.pages)?;
                 Self::Subscribe(subscribe)
@@ -154,7 +160,7 @@ impl<'a> Packet<'a> {
                 let (challenge, stamp, version) = (read(input)?, read(input)?, read(input)?);
                 let (session, datagram) = (read(input)?, read(input)?);
                 let max_stall = Some(read::<Duration>(input)?).filter(|time| !time.is_zero());
-                let Flags([unpaced, declined]) = read(input)?;
+                let Flags([waits_for_sole_subscriber, declined]) = read(input)?;
                 Self::Welcome(Welcome {
                     challenge,
                     stamp,
@@ -162,7 +168,7 @@ impl<'a> Packet<'a> {
                     session,
                     datagram,
                     max_stall,
-                    unpaced,
+                    waits_for_sole_subscriber,
                     declined,
                     capabilities: read_varint(input)?,
                 })
@@ -225,11 +231,14 @@ impl<'a> Packet<'a> {
                 put!(out; p.lane, p.number);
                 out.extend_from_slice(p.frames.0);
             }
-            Self::Heartbeat(p) => put!(out; p.lane, Varint(p.sent), p.members, Flags([p.reply])),
+            Self::Heartbeat(p) => {
+                put!(out; p.lane, Varint(p.sent), p.members);
+                put!(out; Flags([p.reply, p.shared, p.others_wait]));
+            }
             Self::Status(p) => {
                 put!(out; p.publisher, p.session, p.barrier, p.lane);
                 put!(out; Varint(p.received), Varint(p.credit));
-                put!(out; Flags([p.held, p.dropped_as_slow, p.overrun, p.multicast_suspect, p.multicast_down]));
+                put!(out; Flags([p.held, p.dropped_as_slow, p.overrun, p.multicast_suspect, p.multicast_down, p.backlogged]));
                 put!(out; Varint(p.skips), p.round_trip);
             }
             Self::Nak(p) => {
@@ -239,16 +248,18 @@ impl<'a> Packet<'a> {
             Self::Regional(p) => p.encode(out),
             Self::Refused(p) => put!(out; p.session, p.lane, Varint(p.gone), p.pause),
             Self::Fetch(p) => p.write(out),
+            Self::Hold(p) => p.write(out),
             Self::Subscribe(p) => {
                 put!(out; p.publisher, p.challenge, p.cookie, p.stamp, p.abandoned);
                 put!(out; p.interface, p.transport);
                 put!(out; Flags([p.hears_multicast, p.no_rings, p.private]));
                 put!(out; Varint(p.capabilities), p.version, p.page, p.pages, p.patterns);
+                put!(out; p.base, p.name);
             }
             Self::Retry(p) => put!(out; p.challenge, p.stamp, p.cookie),
             Self::Welcome(p) => {
                 put!(out; p.challenge, p.stamp, p.version, p.session, p.datagram);
-                put!(out; p.max_stall.unwrap_or_default(), Flags([p.unpaced, p.declined]));
+                put!(out; p.max_stall.unwrap_or_default(), Flags([p.waits_for_sole_subscriber, p.declined]));
                 put!(out; Varint(p.capabilities));
             }
             Self::Evicted(p) => put!(out; p.subscriber, p.session),
@@ -291,6 +302,7 @@ impl<'a> Packet<'a> {
             Self::Refused(_) => REFUSED,
             Self::Regional(p) => p.kind(),
             Self::Fetch(_) => FETCH,
+            Self::Hold(_) => HOLD,
             Self::Subscribe(_) => SUBSCRIBE,
             Self::Retry(_) => RETRY,
             Self::Welcome(_) => WELCOME,

@@ -2,6 +2,7 @@
 
 use std::net::SocketAddr;
 use std::ops::RangeInclusive;
+use std::time::Duration;
 
 use super::direct::DirectFragment;
 use super::field::{Field, Flags, Malformed, Varint, put, read, read_varint, require, take};
@@ -10,8 +11,9 @@ use super::history::Retained;
 use super::list::{List, read_topic};
 use super::region::ViewPage;
 use super::run::{RUN, Run, RunHeader};
-use crate::base::ids::{BarrierId, LaneId, SessionId, TopicId, Version};
+use crate::base::ids::{BarrierId, LaneId, SessionId, SubscriptionId, TopicId, Version};
 use crate::base::limits::MAX_MESSAGE;
+use crate::base::policy::Pace;
 
 /// The frame's header, a topic, a sequence number, a total and an offset, each at its longest.
 pub(crate) const MAX_FRAGMENT_HEADER: usize = FRAME_HEADER + 5 + 9 + 4 + 4;
@@ -23,6 +25,7 @@ const BIND: u8 = 3;
 const BARRIER: u8 = 4;
 const VIEW: u8 = 5;
 const FLAGGED_RUN: u8 = 6;
+const MAX_STALL: u8 = 7;
 const BEGIN: u8 = 16;
 const AWAIT: u8 = 17;
 const LEAVE: u8 = 18;
@@ -30,6 +33,7 @@ const JOIN: u8 = 19;
 const TOPIC: u8 = 20;
 const RESUME: u8 = 21;
 const END: u8 = 22;
+const ASSIGN: u8 = 23;
 const RETAINED: u8 = 27;
 const SERVED: u8 = 28;
 const DIRECT: u8 = 32;
@@ -63,6 +67,20 @@ pub(crate) fn start_fragment(fragment: &Fragment<'_>, out: &mut Vec<u8>) {
     out[1..FRAME_HEADER].copy_from_slice(&len.to_le_bytes());
 }
 
+/// Begins one subscriber's side of a barrier.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Begin {
+    pub barrier: BarrierId,
+    /// The version of the subscriber's patterns that is in force from here on.
+    pub version: Version,
+    /// The barrier lists topics only for the patterns that later versions than this have added.
+    pub since: Version,
+    /// Later barriers will list more of those topics.
+    pub partial: bool,
+    /// The barrier is part of a sequence snapshot, and stops no lane.
+    pub snapshot: bool,
+}
+
 /// `Begin` to `End` are the control frames, which go on a control lane. Those from a `Begin` to the
 /// next `Resume` are one subscriber's side of a barrier.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -74,6 +92,11 @@ pub enum Frame<'a> {
         topic: TopicId,
         name: &'a str,
     },
+    /// Follows the frame that names a topic whose `max-stall` is not that of the Welcome.
+    MaxStall {
+        topic: TopicId,
+        max_stall: Option<Duration>,
+    },
     /// The sessions named stop reading here, until their control lanes have described this barrier.
     Barrier {
         barrier: BarrierId,
@@ -81,11 +104,7 @@ pub enum Frame<'a> {
     },
     /// The members of the lane's region from here on.
     RegionView(ViewPage<'a>),
-    /// Begins a barrier that applies this version of the subscriber's patterns.
-    Begin {
-        barrier: BarrierId,
-        version: Version,
-    },
+    Begin(Begin),
     /// Read this lane up to the barrier, which is no later than this packet, before going on.
     Await {
         lane: LaneId,
@@ -106,6 +125,17 @@ pub enum Frame<'a> {
         direct: bool,
         /// The lane is the ring that was offered for this session and lane.
         ring: bool,
+        /// The lane's pace, or `Source` if this node may not hold the lane back.
+        pace: Pace,
+        /// Some subscription on the lane does not want all of its topics.
+        shared: bool,
+    },
+    /// A subscription gets from the lane `to` what it got from the lane `from`. Either may be
+    /// `LaneId::NONE`.
+    Assign {
+        subscription: SubscriptionId,
+        from: LaneId,
+        to: LaneId,
     },
     /// An entry of a sequence snapshot: the topic's next sequence number at the barrier.
     Topic {
@@ -154,13 +184,30 @@ impl<'a> Frame<'a> {
             BIND => Self::Bind { topic: read(input)?, name: read_topic(input)? },
             BARRIER => Self::Barrier { barrier: read(input)?, sessions: read(input)? },
             VIEW => Self::RegionView(read(input)?),
-            BEGIN => Self::Begin { barrier: read(input)?, version: read(input)? },
+            MAX_STALL => {
+                let (topic, time) = (read(input)?, read::<Duration>(input)?);
+                Self::MaxStall { topic, max_stall: (!time.is_zero()).then_some(time) }
+            }
+            BEGIN => {
+                let (barrier, version, since) = (read(input)?, read(input)?, read(input)?);
+                let Flags([partial, snapshot]) = read(input)?;
+                Self::Begin(Begin { barrier, version, since, partial, snapshot })
+            }
+            ASSIGN => {
+                Self::Assign { subscription: read(input)?, from: read(input)?, to: read(input)? }
+            }
             AWAIT => Self::Await { lane: read(input)?, packet: read_varint(input)? },
             LEAVE => Self::Leave { lane: read(input)? },
             JOIN => {
                 let (lane, first, group) = (read(input)?, read_varint(input)?, read(input)?);
-                let (members, Flags([direct, ring])) = (read(input)?, read(input)?);
-                Self::Join { lane, first, group, members, direct, ring }
+                let (members, Flags([direct, ring, shared, fastest, source])) =
+                    (read(input)?, read(input)?);
+                let pace = match (source, fastest) {
+                    (true, _) => Pace::Source,
+                    (false, true) => Pace::Fastest,
+                    (false, false) => Pace::Slowest,
+                };
+                Self::Join { lane, first, group, members, direct, ring, pace, shared }
             }
             TOPIC => {
                 let (topic, next) = (read(input)?, read_varint(input)?);
@@ -211,9 +258,17 @@ impl<'a> Frame<'a> {
                 page.write(out);
                 VIEW
             }
-            Self::Begin { barrier, version } => {
-                put!(out; barrier, version);
+            Self::MaxStall { topic, max_stall } => {
+                put!(out; topic, max_stall.unwrap_or_default());
+                MAX_STALL
+            }
+            Self::Begin(Begin { barrier, version, since, partial, snapshot }) => {
+                put!(out; barrier, version, since, Flags([partial, snapshot]));
                 BEGIN
+            }
+            Self::Assign { subscription, from, to } => {
+                put!(out; subscription, from, to);
+                ASSIGN
             }
             Self::Await { lane, packet } => {
                 put!(out; lane, Varint(packet));
@@ -223,8 +278,9 @@ impl<'a> Frame<'a> {
                 put!(out; lane);
                 LEAVE
             }
-            Self::Join { lane, first, group, members, direct, ring } => {
-                put!(out; lane, Varint(first), group, members, Flags([direct, ring]));
+            Self::Join { lane, first, group, members, direct, ring, pace, shared } => {
+                let flags = [direct, ring, shared, pace == Pace::Fastest, pace == Pace::Source];
+                put!(out; lane, Varint(first), group, members, Flags(flags));
                 JOIN
             }
             Self::Topic { topic, next, name } => {

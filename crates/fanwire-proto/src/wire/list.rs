@@ -7,8 +7,8 @@ use std::ops::Range;
 use super::field::{
     COUNT_LIMIT, Field, Flags, Malformed, Varint, put, read, read_varint, require, take,
 };
-use crate::base::ids::{LaneId, NodeId, SessionId};
-use crate::base::interests::Interest;
+use crate::base::ids::{LaneId, NodeId, SessionId, SubscriptionId};
+use crate::base::interests::{Interest, PatternChange};
 use crate::base::reception::Reception;
 use crate::base::topic_name::{check_pattern, check_topic};
 
@@ -136,18 +136,32 @@ impl Field<'_> for Range<u64> {
 pub struct Pattern<'a> {
     pub interest: Interest,
     pub text: &'a str,
+    /// In a list of changes: the pattern was removed, by the version `interest.added`.
+    pub removed: bool,
+}
+
+impl From<Pattern<'_>> for PatternChange {
+    fn from(Pattern { interest, text, removed }: Pattern<'_>) -> Self {
+        Self { text: text.into(), interest, removed }
+    }
 }
 
 impl<'a> Field<'a> for Pattern<'a> {
     fn read(input: &mut &'a [u8]) -> Result<Self, Malformed> {
-        let (subscription, Flags([passive, history]), text) =
-            (read(input)?, read(input)?, read(input)?);
+        let subscription: SubscriptionId = read(input)?;
+        let (Flags([passive, history, removed, is_later]), text) = (read(input)?, read(input)?);
+        let added = if is_later { read(input)? } else { subscription.first_version() };
         require(check_pattern(text).is_ok())?;
-        Ok(Self { interest: Interest { subscription, passive, history }, text })
+        Ok(Self { interest: Interest { subscription, added, passive, history }, text, removed })
     }
 
     fn write(&self, out: &mut Vec<u8>) {
-        put!(out; self.interest.subscription, Flags([self.interest.passive, self.interest.history]), self.text);
+        let Interest { subscription, added, passive, history } = self.interest;
+        let is_later = added != subscription.first_version();
+        put!(out; subscription, Flags([passive, history, self.removed, is_later]), self.text);
+        if is_later {
+            added.write(out);
+        }
     }
 }
 

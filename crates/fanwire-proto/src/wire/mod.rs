@@ -12,6 +12,7 @@ pub mod field;
 mod frame;
 mod header;
 mod history;
+mod hold;
 mod list;
 mod membership;
 mod packet;
@@ -24,9 +25,11 @@ pub use aggregate_ack::{AggregateAck, FastestMember, Minimum, RankSet, ViewId};
 pub use direct::DirectFragment;
 pub use encrypted::{Channel, Envelope, Incarnation, KeyHandshake, KeyHint, Series, UserEnvelope};
 pub use field::Malformed;
-pub use frame::{Fragment, Frame, Frames};
+pub use frame::{Begin, Fragment, Frame, Frames};
 pub use header::{Header, Rejected, VERSION, other_version};
 pub use history::{Fetch, Retained, Span};
+pub(crate) use hold::HOLD_LIFETIME;
+pub use hold::{HeldSubscription, Hold};
 pub use list::{
     CounterValue, Item, List, ListedNode, ListedSubscriber, ListedTopic, Pattern, read_topic,
 };

@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use super::frame::Frames;
 use super::history::Fetch;
+use super::hold::Hold;
 use super::list::{CounterValue, List, ListedNode, ListedSubscriber, ListedTopic, Pattern};
 use super::membership::{Answer, Inquiry, ListedLane};
 use super::path_mtu::{MtuAck, MtuProbe, Segment};
@@ -35,6 +36,10 @@ pub struct Heartbeat {
     pub members: u16,
     /// The publisher is waiting for a status.
     pub reply: bool,
+    /// Some subscription on the lane does not want all of its topics.
+    pub shared: bool,
+    /// The lane is held back, and so is a subscriber that could take more.
+    pub others_wait: bool,
 }
 
 /// A subscriber's acknowledgement and receive window for one lane.
@@ -59,6 +64,8 @@ pub struct Status {
     pub multicast_suspect: bool,
     /// The lane's group does not reach the subscriber.
     pub multicast_down: bool,
+    /// A subscription on the lane has messages waiting in its backlog.
+    pub backlogged: bool,
     /// Grows whenever the subscriber needs a sequence snapshot, having skipped packets.
     pub skips: u64,
     pub round_trip: Duration,
@@ -88,7 +95,7 @@ pub struct Refused {
     pub pause: Duration,
 }
 
-/// One page of a node's patterns.
+/// One page of a node's patterns, or of the changes to them.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Subscribe<'a> {
     pub publisher: NodeId,
@@ -114,6 +121,10 @@ pub struct Subscribe<'a> {
     pub page: u16,
     pub pages: u16,
     pub patterns: List<'a, Pattern<'a>>,
+    /// If not 0, the pages list only what has changed since this version.
+    pub base: Version,
+    /// The subscribing node's name; empty until it has a cookie.
+    pub name: &'a str,
 }
 
 /// Subscribe again with this cookie, which proves that you receive at your address.
@@ -134,10 +145,10 @@ pub struct Welcome {
     pub session: SessionId,
     /// The largest packet on the publisher's lanes.
     pub datagram: u16,
-    /// How long a full queue may hold the publisher back; `None` for ever.
+    /// How long a full queue may hold back a topic that has no limit of its own; `None` for ever.
     pub max_stall: Option<Duration>,
-    /// The publisher's pace is `source`, so it takes no notice of credit on data lanes.
-    pub unpaced: bool,
+    /// That limit applies only while heartbeats say that other subscribers wait.
+    pub waits_for_sole_subscriber: bool,
     /// The publisher has topics that the subscriber wants, but no transport in common with it.
     pub declined: bool,
     /// Those of the subscriber's capabilities that the publisher has too.
@@ -246,6 +257,7 @@ pub enum Packet<'a> {
     Refused(Refused),
     Regional(Regional<'a>),
     Fetch(Fetch<'a>),
+    Hold(Hold<'a>),
     Subscribe(Subscribe<'a>),
     Retry(Retry),
     Welcome(Welcome),

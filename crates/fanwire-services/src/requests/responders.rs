@@ -22,6 +22,8 @@ pub(crate) struct ResponderQueue {
     consumed: u64,
     /// A delivery has been refused, and the node has not been told of room since.
     has_refused: bool,
+    /// The last request was refused, so the node may be keeping others behind it.
+    is_behind: bool,
 }
 
 impl ResponderQueue {
@@ -115,6 +117,7 @@ impl ResponderQueues {
             capacity: self.capacity,
             consumed: 0,
             has_refused: false,
+            is_behind: false,
         };
         self.open.insert(id, queue);
     }
@@ -147,7 +150,10 @@ impl ResponderQueues {
             requests.for_each(|request| send_decline(asker, request.id, direct));
             return true;
         };
-        if queue.is_full() && messages(delivery).next().is_some() {
+        if messages(delivery).next().is_some() {
+            queue.is_behind = queue.is_full();
+        }
+        if queue.is_behind && messages(delivery).next().is_some() {
             queue.has_refused = true;
             return false;
         }
@@ -216,8 +222,12 @@ impl ResponderQueues {
         send_decline(token.asker, token.id, direct);
     }
 
-    /// A query arrives behind its request, so a request that has not come by now never will.
+    /// A query arrives behind its request, so a request that has not come by now never will. The
+    /// exception is one that waits in a responder's backlog, so the query then goes unanswered.
     pub fn on_request_query(&self, asker: NodeId, id: u64, direct: &mut DirectSendQueue) {
+        if self.open.values().any(|queue| queue.is_behind) {
+            return;
+        }
         let outstanding = self.outstanding.0.get(&(asker, id)).copied().unwrap_or(0);
         direct.try_send_control(asker, &DirectMessage::RequestStatus { id, outstanding });
     }

@@ -88,6 +88,17 @@ pub struct ReaderNeeds {
     pub stable: u64,
     /// No record from this one on may be overwritten.
     pub promised: u64,
+    /// The window counts from this record, which is no earlier than `promised`.
+    pub paced: u64,
+}
+
+/// How much of a ring its readers may take up.
+#[derive(Clone, Copy, Debug)]
+pub struct RingLimits {
+    /// The most that is kept for readers that are promised nothing.
+    pub unpromised: usize,
+    /// How far the writer may run ahead of [`ReaderNeeds::paced`].
+    pub window: usize,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -99,8 +110,8 @@ struct LiveChunk {
 #[derive(Debug)]
 pub(super) struct WriteCursor {
     layout: RingLayout,
-    /// The most chunks that may hold promised records.
-    window: usize,
+    /// In chunks.
+    limits: RingLimits,
     /// The chunks in the directory, oldest first. Never empty.
     live: VecDeque<LiveChunk>,
     oldest_chunk: u64,
@@ -124,7 +135,7 @@ impl WriteCursor {
     /// `ring` must be all zeros.
     pub fn new(
         layout: RingLayout,
-        window: usize,
+        limits: RingLimits,
         first_record: u64,
         ring: &impl SharedWords,
     ) -> Self {
@@ -132,7 +143,7 @@ impl WriteCursor {
         retired.extend(1..Self::FIRST_CHUNKS);
         let mut writer = Self {
             layout,
-            window: window.min(layout.slots),
+            limits,
             live: VecDeque::with_capacity(layout.slots),
             oldest_chunk: 0,
             retired,
@@ -164,6 +175,11 @@ impl WriteCursor {
         self.live.partition_point(|live| live.first_record <= record).saturating_sub(1)
     }
 
+    /// How many chunks hold the records from this one on.
+    pub fn chunks_from(&self, record: u64) -> usize {
+        if record >= self.next_record { 0 } else { self.live.len() - self.index_of(record) }
+    }
+
     /// The words that the next record may fill.
     #[inline]
     pub fn room(&self) -> Range<usize> {
@@ -192,14 +208,11 @@ impl WriteCursor {
         pages: impl Iterator<Item = &'a W> + Clone,
         mut allocate: impl FnMut(usize) -> bool,
     ) -> bool {
-        let promised = match needs.promised {
-            record if record >= self.next_record => 0,
-            record => self.live.len() - self.index_of(record),
-        };
-        if promised >= self.window {
+        let promised = self.chunks_from(needs.promised);
+        if promised >= self.layout.slots || self.chunks_from(needs.paced) >= self.limits.window {
             return false;
         }
-        while self.live.len() == self.layout.slots
+        while self.live.len() >= self.limits.unpromised.max(promised + 1).min(self.layout.slots)
             || self.live.get(1).is_some_and(|second| second.first_record <= needs.stable)
         {
             self.retire_oldest(ring);

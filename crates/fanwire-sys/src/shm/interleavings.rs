@@ -5,12 +5,13 @@ use loom::sync::atomic::{AtomicU64, Ordering, fence};
 use loom::thread;
 
 use super::cursors::{
-    PAGE_WORDS, ReadCursor, ReaderNeeds, RingLayout, SharedWords, WriteCursor, take_wake_request,
+    PAGE_WORDS, ReadCursor, ReaderNeeds, RingLayout, RingLimits, SharedWords, WriteCursor,
+    take_wake_request,
 };
 
 /// Each chunk holds one record of two words.
 const LAYOUT: RingLayout = RingLayout { slots: 2, spares: 1, chunk_words: 5 };
-const UNPACED: ReaderNeeds = ReaderNeeds { stable: 0, promised: u64::MAX };
+const UNPACED: ReaderNeeds = ReaderNeeds { stable: 0, promised: u64::MAX, paced: u64::MAX };
 
 /// With `FENCED` off, the fences do nothing, to show that these checks can fail.
 struct Model<const FENCED: bool>(Vec<AtomicU64>);
@@ -44,7 +45,12 @@ impl<const FENCED: bool> ModelRing<FENCED> {
     fn new() -> (Arc<Self>, WriteCursor) {
         let zeros = |words| Model((0..words).map(|_| AtomicU64::new(0)).collect());
         let shared = Self { ring: zeros(LAYOUT.words()), page: zeros(PAGE_WORDS) };
-        let writer = WriteCursor::new(LAYOUT, 2, 0, &shared.ring);
+        let writer = WriteCursor::new(
+            LAYOUT,
+            RingLimits { unpromised: LAYOUT.slots, window: 2 },
+            0,
+            &shared.ring,
+        );
         (Arc::new(shared), writer)
     }
 
@@ -159,7 +165,7 @@ fn a_promised_reader_misses_nothing() {
         let mut written = 0;
         for _ in 0..4 {
             let read = reported.load(Ordering::Acquire);
-            let needs = ReaderNeeds { stable: read, promised: read };
+            let needs = ReaderNeeds { stable: read, promised: read, paced: read };
             written += u64::from(shared.write(&mut writer, written, needs));
         }
         let (mut reader, next) = thread.join().unwrap();

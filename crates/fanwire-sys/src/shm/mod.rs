@@ -15,8 +15,8 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::{fmt, io};
 
-pub use self::cursors::ReaderNeeds;
 use self::cursors::{ReadCursor, RingLayout, WriteCursor};
+pub use self::cursors::{ReaderNeeds, RingLimits};
 use self::mapping::Mapping;
 use crate::sync::Waker;
 
@@ -85,9 +85,9 @@ fn layout(slots: usize) -> RingLayout {
 }
 
 impl SharedWriter {
-    /// A ring that holds `capacity` bytes, and runs at most `window` bytes ahead of the records
-    /// that are promised. Memory is taken as it is needed; without more, the ring holds less.
-    pub fn create(capacity: usize, window: usize, first_record: u64) -> io::Result<Self> {
+    /// A ring that holds up to `capacity` bytes, with `limits` in bytes too. Memory is taken as it
+    /// is needed; without more, the ring holds less.
+    pub fn create(capacity: usize, limits: RingLimits, first_record: u64) -> io::Result<Self> {
         let chunks = |bytes: usize| (bytes / (CHUNK_WORDS * 8)).clamp(2, RingLayout::MAX_SLOTS);
         let layout = layout(chunks(capacity));
         let explain = |error: io::Error| {
@@ -97,7 +97,9 @@ impl SharedWriter {
         let (file, ring) = Mapping::create(layout.words() * 8, false).map_err(explain)?;
         mapping::allocate(&file, 0..layout.chunk_start(WriteCursor::FIRST_CHUNKS) * 8)
             .map_err(explain)?;
-        let cursor = WriteCursor::new(layout, chunks(window), first_record, &ring);
+        let limits =
+            RingLimits { unpromised: chunks(limits.unpromised), window: chunks(limits.window) };
+        let cursor = WriteCursor::new(layout, limits, first_record, &ring);
         Ok(Self { file, ring, cursor, readers: Vec::new() })
     }
 
@@ -177,6 +179,11 @@ impl SharedWriter {
     /// The number of the oldest record that can still be read.
     pub fn oldest(&self) -> u64 {
         self.cursor.oldest()
+    }
+
+    /// The size of the chunks that hold the records from this one on.
+    pub fn bytes_from(&self, record: u64) -> usize {
+        self.cursor.chunks_from(record) * CHUNK_WORDS * 8
     }
 }
 

@@ -12,6 +12,7 @@ use crate::runtime::driver::Driver;
 use crate::runtime::queues::conflation::ConflationBuffer;
 use crate::runtime::queues::event::Event;
 use crate::runtime::queues::event_queue::{EventReader, EventWriter};
+use crate::runtime::reactor::Reactor;
 
 /// Receives the [`Event`]s of one subscription. From [`Node::subscribe`](crate::Node::subscribe).
 /// Dropping it unsubscribes.
@@ -42,6 +43,17 @@ impl SubscriptionReader {
     pub fn has_event(&mut self, driver: &Driver) -> bool {
         self.queue.has_event(|| driver.threaded.iter().for_each(|_| driver.waker.wake()))
             || self.conflation.as_ref().is_some_and(|(conflation, _)| !lock(conflation).is_empty())
+            || (driver.is_stopped() && self.refill(driver))
+    }
+
+    /// A node that has stopped no longer fills the queue from the subscription's backlog by itself.
+    #[cold]
+    fn refill(&mut self, driver: &Driver) -> bool {
+        if let Ok(mut reactor) = driver.lock() {
+            let Reactor { node, sink, .. } = &mut *reactor;
+            node.drain_backlogs(sink);
+        }
+        self.queue.has_event(|| ())
     }
 
     /// Takes the event that `has_event` found.

@@ -4,7 +4,7 @@
 
 use std::collections::BTreeMap;
 
-use fanwire_proto::wire::{Frame, Packet};
+use fanwire_proto::wire::{Begin, Frame, Packet};
 use fanwire_proto::{BarrierId, SessionId, Version};
 
 use super::oracle::Oracle;
@@ -25,10 +25,10 @@ impl AckedSubscriptions {
         match packet {
             Packet::Data(data) => {
                 for frame in data.frames {
-                    if let Frame::Begin { barrier, version } = frame {
+                    if let Frame::Begin(Begin { barrier, version, since, partial, .. }) = frame {
                         self.begun.insert(
                             (from, SessionId::of_control_lane(data.lane), barrier),
-                            version,
+                            if partial { since } else { version },
                         );
                     }
                 }

@@ -176,6 +176,7 @@ pub(crate) fn is_control_lane(data: &Data<'_>) -> bool {
             Frame::Run(_)
                 | Frame::Fragment(_)
                 | Frame::Bind { .. }
+                | Frame::MaxStall { .. }
                 | Frame::Barrier { .. }
                 | Frame::RegionView(_)
         )

@@ -67,7 +67,7 @@ impl Rings {
             node,
             rings: self.clone(),
             ring: Arc::new(Mutex::new(ring)),
-            window: (size.window / CHUNK).min(slots),
+            size,
             chunk: vec![0xDD; CHUNK],
             filled: 0,
         }
@@ -136,8 +136,7 @@ pub(crate) struct SimRingWriter {
     node: NodeKey,
     rings: Rings,
     ring: Arc<Mutex<SharedRing>>,
-    /// The most chunks that may update_counts promised records.
-    window: usize,
+    size: RingSize,
     chunk: Vec<u8>,
     filled: usize,
 }
@@ -160,11 +159,12 @@ impl RingWriter for SimRingWriter {
         }
         assert!(len <= CHUNK, "{:?} asked its ring for {len} bytes", self.node);
         let ring = &mut *lock(&self.ring);
-        if ring.chunks_holding(needs.promised) >= self.window {
+        let promised = ring.chunks_holding(needs.promised);
+        if promised >= ring.slots || ring.chunks_holding(needs.paced) >= self.size.window / CHUNK {
             return false;
         }
         ring.chunks.push_back(ring.end());
-        while ring.chunks.len() > ring.slots
+        while ring.chunks.len() > ring.slots.min((self.size.unpromised / CHUNK).max(promised + 1))
             || (ring.chunks.len() > 2 && ring.chunks[1] <= needs.stable)
         {
             ring.records.drain(..(ring.chunks[1] - ring.chunks[0]) as usize);
@@ -193,6 +193,10 @@ impl RingWriter for SimRingWriter {
 
     fn oldest(&self) -> u64 {
         lock(&self.ring).chunks[0]
+    }
+
+    fn bytes_from(&self, record: u64) -> usize {
+        lock(&self.ring).chunks_holding(record) * CHUNK
     }
 }
 

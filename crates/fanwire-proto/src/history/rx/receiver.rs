@@ -60,7 +60,7 @@ impl ReplayReceiver {
 
     pub fn read_stored(&mut self, streams: &mut Streams, cx: &mut DeliveryContext) {
         while !self.fetcher.is_done() {
-            self.lane.read_stored(cx, |frame, cx| self.fetcher.read(frame, streams, cx));
+            self.lane.read_stored(cx, |_, frame, cx| self.fetcher.read(frame, streams, cx));
             if !self.lane.skip_given_up(cx.lane.pool) {
                 break;
             }

@@ -177,13 +177,15 @@ fn accept_offer(
 ) -> Vec<Range<u64>> {
     let &Retained { lane, subscription, topic, first, next, name } = offer;
     let subscriptions = &*cx.subscriptions;
-    if !subscriptions.interests().matching(name).any(|it| it.subscription == subscription) {
+    let interests = subscriptions.interests().matching(name);
+    let own = interests.filter(|it| it.subscription == subscription);
+    let Some(interest) = own.filter(|it| it.added <= streams.begun().version).min() else {
         return Vec::new();
-    }
+    };
     let first = first.max(next.saturating_sub(subscriptions.options(subscription).history));
     // A subscription whose position was forgotten may have had any of these messages already.
-    let start = if subscription.first_version() <= streams.forgotten { next } else { first };
-    streams.open((topic, name), subscription, start, first..next, subscriptions, cx.lane.telemetry);
+    let start = if interest.added <= streams.forgotten { next } else { first };
+    streams.open((topic, name), interest, start, first..next, subscriptions, cx.lane.telemetry);
     let Some((stream, _)) = streams.get_mut(topic, subscription) else { return Vec::new() };
     stream.await_replay(lane, first..next, cx)
 }

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use crate::base::config::{Config, Pace};
+use crate::base::config::Config;
 use crate::base::time::Time;
 
 #[derive(Debug)]
@@ -11,7 +11,8 @@ pub(super) struct HistoryLinger {
     /// When the node stops taking late joiners, once that is known, and whether it still does.
     until: Option<Time>,
     pub takes_late_joiners: bool,
-    /// The pace is `slowest`, so a close waits for as long as a binding replay makes progress.
+    /// A retained topic has the pace `slowest`, so a close waits for as long as a binding replay
+    /// makes progress.
     pub waits_for_replays: bool,
     /// A replay has begun or made progress since the last call of `take_progress`.
     pub has_progress: bool,
@@ -25,7 +26,7 @@ impl HistoryLinger {
             linger: config.linger,
             until: None,
             takes_late_joiners: true,
-            waits_for_replays: config.pace == Pace::Slowest,
+            waits_for_replays: false,
             has_progress: false,
             is_rate_limited: false,
         }

@@ -11,7 +11,7 @@ mod replay_lane;
 mod store;
 mod topic_history;
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use self::linger::HistoryLinger;
@@ -19,11 +19,11 @@ pub(crate) use self::offer::HistoryRequest;
 use self::replay::TxReplay;
 use self::store::Store;
 use crate::base::config::Config;
-use crate::base::ids::{LaneId, NodeId, TopicId};
+use crate::base::ids::{LaneId, NodeId, SubscriptionId, TopicId};
+use crate::base::policy::{Pace, TopicPolicy};
 use crate::base::pool::Pool;
 use crate::base::rate_limiter::Limiter;
 use crate::base::time::Time;
-use crate::base::topic_name::is_reserved;
 use crate::lane::tx::{LaneFactory, SocketLane};
 use crate::routing::Topics;
 use crate::transport::TxContext;
@@ -46,28 +46,24 @@ pub(crate) struct History {
 }
 
 impl History {
-    /// `None` for a node that retains nothing.
-    pub fn new(config: &Config) -> Option<Box<Self>> {
-        (config.retain > 0).then(|| {
-            Box::new(Self {
-                store: Store::new(config.retain, config.retain_bytes),
-                replays: BTreeMap::new(),
-                last_served: LaneId::NONE,
-                limiter: Limiter::new(Some(config.history_limit)),
-                pool: Pool::new(config.memory / 16),
-                scratch: Vec::new(),
-                due: Time::NEVER,
-                is_lagging: false,
-                linger: HistoryLinger::new(config),
-            })
-        })
+    pub fn new(config: &Config) -> Self {
+        Self {
+            store: Store::new(config.retain_bytes),
+            replays: BTreeMap::new(),
+            last_served: LaneId::NONE,
+            limiter: Limiter::new(Some(config.history_limit)),
+            pool: Pool::new(config.memory / 16),
+            scratch: Vec::new(),
+            due: Time::NEVER,
+            is_lagging: false,
+            linger: HistoryLinger::new(config),
+        }
     }
 
-    /// Requests and the updates of live objects are of no use to a late joiner.
-    pub fn on_topic(&mut self, topic: TopicId, name: &str) {
-        if is_reserved(name) {
-            self.store.exempt(topic);
-        }
+    /// A new topic is to retain messages.
+    pub fn add_topic(&mut self, topic: TopicId, policy: &TopicPolicy) {
+        self.store.add_topic(topic, policy.retain);
+        self.linger.waits_for_replays |= policy.flow.pace == Pace::Slowest;
     }
 
     #[inline]
@@ -80,8 +76,8 @@ impl History {
         self.store.skip(topic);
     }
 
-    /// Whether the topic's history has yet to fill.
-    pub fn has_room(&self, topic: TopicId) -> bool {
+    /// Whether the topic's history has yet to fill; `None` if it retains nothing.
+    pub fn has_room(&self, topic: TopicId) -> Option<bool> {
         self.store.has_room(topic)
     }
 
@@ -89,8 +85,8 @@ impl History {
         self.pool.held() + self.pool.spare()
     }
 
-    /// Ends the replays of a subscriber's former subscriptions, and gives `write` the frames that
-    /// offer history to its new ones. Returns whether anything was offered.
+    /// Gives `write` the frames that offer history to a subscriber's new patterns. Returns whether
+    /// anything was offered.
     pub fn offer(
         &mut self,
         request: &HistoryRequest<'_>,
@@ -98,12 +94,7 @@ impl History {
         factory: &mut LaneFactory,
         write: impl FnMut(Frame<'_>),
     ) -> bool {
-        let interests = || request.interests.iter().map(|(_, interest)| interest);
-        let current: BTreeSet<_> = interests().map(|interest| interest.subscription).collect();
-        self.discard(|replay| {
-            replay.node == request.node && !current.contains(&replay.subscription)
-        });
-        if !self.linger.takes_late_joiners || !interests().any(|i| request.is_owed_offer(&i)) {
+        if !self.linger.takes_late_joiners {
             return false;
         }
         let replays = request.open_replays(topics, &mut self.store, factory, write);
@@ -145,8 +136,9 @@ impl History {
         self.replays.values_mut().map(|replay| &mut replay.lane.socket)
     }
 
-    pub fn on_session_ended(&mut self, node: NodeId) {
-        self.discard(|replay| replay.node == node);
+    /// Ends a node's replays for the subscriptions that are gone.
+    pub fn end_replays(&mut self, node: NodeId, is_gone: impl Fn(SubscriptionId) -> bool) {
+        self.discard(|replay| replay.node == node && is_gone(replay.subscription));
     }
 
     fn discard(&mut self, is_over: impl Fn(&TxReplay) -> bool) {

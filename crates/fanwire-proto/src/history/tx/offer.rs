@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use super::replay::TxReplay;
 use super::replay_lane::ReplayLane;
 use super::store::Store;
-use crate::base::ids::{NodeId, SessionId, SubscriptionId, Version};
+use crate::base::ids::{NodeId, SessionId, SubscriptionId, TopicId, Version};
 use crate::base::interests::{Interest, Interests};
 use crate::lane::tx::{LaneFactory, ReceiverRoute};
 use crate::routing::Topics;
@@ -18,13 +18,15 @@ pub(crate) struct HistoryRequest<'a> {
     pub session: SessionId,
     pub route: ReceiverRoute,
     pub interests: &'a Interests,
-    /// The subscriptions up to this version have had their offer in this session.
-    pub applied_version: Version,
+    /// The patterns up to this version have had their offer in this session.
+    pub since: Version,
+    /// The topics to offer, in rising order.
+    pub topics: &'a [TopicId],
 }
 
 impl HistoryRequest<'_> {
-    pub(super) fn is_owed_offer(&self, interest: &Interest) -> bool {
-        interest.history && interest.subscription.first_version() > self.applied_version
+    fn is_owed_offer(&self, interest: &Interest) -> bool {
+        interest.history && interest.added > self.since
     }
 
     /// Opens a replay for each new subscription that matches a retained message, and gives `write`
@@ -37,8 +39,8 @@ impl HistoryRequest<'_> {
         mut write: impl FnMut(Frame<'_>),
     ) -> BTreeMap<SubscriptionId, TxReplay> {
         let mut replays = BTreeMap::new();
-        for (topic, entry) in topics.iter() {
-            let (seqs, name) = (store.retained(topic), &*entry.name);
+        for &topic in self.topics {
+            let (seqs, name) = (store.retained(topic), &*topics.get(topic).name);
             if seqs.is_empty() {
                 continue;
             }

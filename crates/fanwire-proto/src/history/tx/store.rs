@@ -16,13 +16,13 @@ struct StoredTopic {
     first: u64,
     /// The replays that pin the topic.
     pins: u32,
-    /// None of the topic's messages is retained.
-    exempt: bool,
+    /// The most messages to retain.
+    depth: u64,
 }
 
 impl StoredTopic {
     fn new() -> Self {
-        Self { messages: TopicHistory::starting_at(1), first: 1, pins: 0, exempt: false }
+        Self { messages: TopicHistory::starting_at(1), first: 1, pins: 0, depth: 0 }
     }
 
     fn retained(&self) -> Range<u64> {
@@ -45,8 +45,6 @@ impl StoredTopic {
 
 #[derive(Debug)]
 pub(crate) struct Store {
-    /// The most messages of one topic.
-    depth: u64,
     /// The most bytes of retained messages. Retired messages may take as much again.
     budget: usize,
     topics: Vec<StoredTopic>,
@@ -55,9 +53,9 @@ pub(crate) struct Store {
 }
 
 impl Store {
-    pub fn new(depth: u64, budget: usize) -> Self {
+    pub fn new(budget: usize) -> Self {
         let (retained, retired) = (EvictionOrder::new(), EvictionOrder::new());
-        Self { depth, budget, topics: Vec::new(), retained, retired }
+        Self { budget, topics: Vec::new(), retained, retired }
     }
 
     pub fn is_empty(&self) -> bool {
@@ -69,10 +67,12 @@ impl Store {
         self.topics.get(topic.0 as usize).map_or(1..1, StoredTopic::retained)
     }
 
-    /// Whether the topic has never dropped a message, and both bounds allow another.
-    pub fn has_room(&self, topic: TopicId) -> bool {
-        let retained = self.retained(topic);
-        retained.start == 1 && retained.end <= self.depth && self.retained.total() < self.budget
+    /// Whether the topic has never dropped a message, and both bounds allow another. `None` if it
+    /// retains nothing.
+    pub fn has_room(&self, topic: TopicId) -> Option<bool> {
+        let topic = self.topics.get(topic.0 as usize).filter(|topic| topic.depth > 0)?;
+        let Range { start, end } = topic.retained();
+        Some(start == 1 && end <= topic.depth && self.retained.total() < self.budget)
     }
 
     /// A topic's stored messages, retired or not.
@@ -88,24 +88,23 @@ impl Store {
         index
     }
 
-    /// Retains nothing of a topic. Call it before the topic has any message.
-    pub fn exempt(&mut self, topic: TopicId) {
+    /// Retains up to `depth` messages of a topic. Call it before the topic has any.
+    pub fn add_topic(&mut self, topic: TopicId, depth: u64) {
         let index = self.index_of(topic);
-        self.topics[index].exempt = true;
+        self.topics[index].depth = depth;
     }
 
     /// Adds the topic's next message. The store numbers messages by counting them, so every
     /// sequence number must go through `push` or `skip`.
     #[inline(never)]
     pub fn push(&mut self, topic: TopicId, data: &[u8]) {
-        let index = self.index_of(topic);
-        let topic = &mut self.topics[index];
-        if topic.exempt {
+        let index = topic.0 as usize;
+        let Some(topic) = self.topics.get_mut(index).filter(|topic| topic.depth > 0) else {
             return;
-        }
+        };
         let Range { start, end } = topic.retained();
         let fits = data.len() + OVERHEAD <= self.budget;
-        if fits && end - start >= self.depth {
+        if fits && end - start >= topic.depth {
             topic.retire_one();
         }
         if !(fits && topic.messages.try_push(data)) {
@@ -165,25 +164,32 @@ mod tests {
     const QUIET: TopicId = TopicId(0);
     const BUSY: TopicId = TopicId(1);
 
+    /// A store of three topics.
+    fn retaining(depth: u64, budget: usize) -> Store {
+        let mut store = Store::new(budget);
+        (0..3).for_each(|topic| store.add_topic(TopicId(topic), depth));
+        store
+    }
+
     #[test]
     fn a_busy_topic_is_evicted_from_before_a_quiet_one() {
-        let mut store = Store::new(1000, 10_000);
+        let mut store = retaining(1000, 10_000);
         store.push(QUIET, &[0; 8000]);
         (0..500).for_each(|_| store.push(BUSY, &[0; 92]));
         assert_eq!((store.retained(QUIET), store.retained(BUSY)), (1..2, 482..501));
     }
 
     #[test]
-    fn an_exempt_topic_takes_no_room() {
-        let mut store = Store::new(5, 1000);
-        store.exempt(BUSY);
+    fn a_topic_that_retains_nothing_takes_no_room() {
+        let mut store = Store::new(1000);
+        store.add_topic(QUIET, 5);
         store.push(BUSY, b"a request");
         assert!(store.is_empty() && store.retained(BUSY).is_empty());
     }
 
     #[test]
     fn a_pinned_topic_keeps_what_it_has_retired_up_to_the_budget() {
-        let mut store = Store::new(2, 1000);
+        let mut store = retaining(2, 1000);
         (0..3).for_each(|_| store.push(BUSY, &[0; 92]));
         store.pin(BUSY);
         let mut publish = |count| {
@@ -198,7 +204,7 @@ mod tests {
 
     #[test]
     fn a_message_over_the_budget_empties_only_its_own_topic() {
-        let mut store = Store::new(5, 1000);
+        let mut store = retaining(5, 1000);
         [QUIET, BUSY].into_iter().for_each(|topic| store.push(topic, b"small"));
         store.push(BUSY, &[0; 1000]);
         store.push(BUSY, b"small");
@@ -208,7 +214,7 @@ mod tests {
     proptest! {
         #[test]
         fn it_holds_the_right_bytes_within_its_bounds(steps: Vec<(u8, u8, bool)>) {
-            let (mut store, mut all) = (Store::new(6, 700), vec![Vec::<Vec<u8>>::new(); 3]);
+            let (mut store, mut all) = (retaining(6, 700), vec![Vec::<Vec<u8>>::new(); 3]);
             for (step, (topic, len, toggle)) in steps.into_iter().enumerate() {
                 let (id, index) = (TopicId(u32::from(topic % 3)), usize::from(topic % 3));
                 let data: Vec<u8> = (0..len).map(|at| at ^ step as u8).collect();

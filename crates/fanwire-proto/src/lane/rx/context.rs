@@ -33,8 +33,6 @@ pub(crate) struct RxPath {
     pub round_trip: RttEstimator,
     /// The size of the publisher's largest packet.
     pub datagram: usize,
-    /// The publisher ignores credit on its data lanes.
-    pub unpaced: bool,
     /// The publisher's `max-stall`.
     pub max_stall: Option<Duration>,
     pub kind: TransportKind,

@@ -277,19 +277,21 @@ impl LaneReceiver {
         self.on_progress(cx.now);
     }
 
-    /// Reads stored packets up to the first one that is absent, or until the reader blocks.
+    /// Reads stored packets up to the first one that is absent, or until the reader blocks. The
+    /// reader is given each frame with the number of its packet.
     pub fn read_stored<'a, C: AsMut<LaneContext<'a>>>(
         &mut self,
         cx: &mut C,
-        mut reader: impl FnMut(Frame<'_>, &mut C) -> ReadResult,
+        mut reader: impl FnMut(u64, Frame<'_>, &mut C) -> ReadResult,
     ) {
         let was_held = std::mem::take(&mut self.held);
         while let Some((frames, arrived)) = self.reorder.get(self.next()) {
+            let number = self.reorder.next();
             let result = read_frames(
                 Frames(frames),
                 &mut self.offset,
                 #[inline(always)]
-                |frame| reader(frame, cx),
+                |frame| reader(number, frame, cx),
             );
             if result == ReadResult::Blocked {
                 self.held = true;

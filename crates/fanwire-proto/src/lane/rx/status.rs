@@ -55,6 +55,7 @@ impl StatusHeader {
             overrun: false,
             multicast_suspect: false,
             multicast_down: false,
+            backlogged: false,
             skips: self.skips,
             round_trip: self.round_trip.get(),
         }

@@ -148,6 +148,12 @@ impl DataLane {
         self.committed_core().push_frame(frame, pool)
     }
 
+    /// Ends the open packet, so that what is added next has a higher packet number.
+    pub fn close_packet(&mut self) {
+        let core = self.committed_core();
+        core.packer.close_packet(&mut core.buffer);
+    }
+
     /// Lets what is waiting leave, once its batch is large or old enough.
     #[inline]
     pub fn flush(&mut self) {
@@ -178,6 +184,7 @@ impl DataLane {
     /// when it would.
     pub fn admits_feed(&mut self, now: Time, limiter: &mut Limiter) -> bool {
         match self {
+            _ if self.core().set_aside.is_full() => false,
             Self::Network(lane) => lane.admits_feed(now, limiter),
             Self::Ring(lane) => lane.admits_feed(now, limiter),
         }
@@ -217,9 +224,8 @@ impl DataLane {
         barrier: BarrierId,
     ) -> &mut ReceiverState {
         let credit = self.as_network().map_or(RING_CREDIT, |lane| lane.initial_credit);
-        let core = self.committed_core();
-        core.packer.close_packet(&mut core.buffer);
-        let first = core.buffer.end();
+        self.close_packet();
+        let first = self.core().buffer.end();
         let receiver = ReceiverState::new(node, session, route, barrier, first..first + credit);
         if let Self::Ring(lane) = self {
             lane.add_reader(&receiver);

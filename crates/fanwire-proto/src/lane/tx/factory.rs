@@ -11,6 +11,7 @@ use super::traffic::LaneRole;
 use crate::base::config::Config;
 use crate::base::ids::LaneId;
 use crate::base::limits::MAX_LANE_IDS;
+use crate::base::policy::TopicPolicy;
 use crate::base::rng::Rng;
 use crate::wire::Header;
 
@@ -35,18 +36,19 @@ impl LaneFactory {
         self.last_id.0 < MAX_LANE_IDS
     }
 
-    fn next_spec(&mut self, role: LaneRole) -> LaneSpec<'_> {
+    fn next_spec<'a>(&'a mut self, role: LaneRole, policy: &'a TopicPolicy) -> LaneSpec<'a> {
         self.last_id.0 += 1;
-        LaneSpec { id: self.last_id, role, header: self.header, config: &self.config }
+        LaneSpec { id: self.last_id, role, header: self.header, config: &self.config, policy }
     }
 
     /// A lane with no group, whose one receiver is added by [`SocketLane::connect`].
     pub fn unicast_lane(&mut self, role: LaneRole) -> SocketLane {
-        SocketLane::new(self.next_spec(role), None)
+        let policy = self.config.topic_policy();
+        SocketLane::new(self.next_spec(role, &policy), None)
     }
 
-    pub fn data_lane(&mut self, kind: LaneKind) -> DataLane {
-        let spec = self.next_spec(LaneRole::Data);
+    pub fn data_lane(&mut self, kind: LaneKind, policy: &TopicPolicy) -> DataLane {
+        let spec = self.next_spec(LaneRole::Data, policy);
         match kind {
             LaneKind::Ring => DataLane::Ring(RingLane::new(spec)),
             LaneKind::Network => {

@@ -114,11 +114,16 @@ impl Fanout {
 
             let next = receiver.cursor.next;
             let (is_behind, is_blocked) = (next < due.end, next < batch.end);
-            self.is_lagging |= is_behind || !is_announced;
+            self.is_lagging |= is_behind || !is_announced || receiver.is_set_aside;
             outcome.more |= is_behind && !is_blocked;
             if !is_link {
                 limiter.spend(now, sent.bytes);
-                if next < allowed.end {
+                if receiver.is_set_aside {
+                    // It takes what the socket and the rate limit have left, and holds nobody back.
+                    if is_blocked && next == allowed.end {
+                        limiter.want();
+                    }
+                } else if next < allowed.end {
                     outcome.blocked_by = Some(Stage::SocketQueue);
                 } else if is_blocked {
                     limiter.want();
@@ -138,7 +143,10 @@ fn packets_due(
     buffer: &RetransmitBuffer,
     promised: u64,
 ) -> Range<u64> {
-    let end = buffer.sent().min(receiver.end());
+    // A receiver that is set aside catches up on its own credit. A link has its own flow control.
+    let is_on_own_credit = receiver.is_set_aside && receiver.udp_address().is_some();
+    let credit = if is_on_own_credit { receiver.credit() } else { u64::MAX };
+    let end = buffer.sent().min(receiver.end()).min(credit);
     let next = receiver.cursor.next.max(receiver.received());
     receiver.cursor.next = next;
     if next < end && matches!(receiver.route, Route::Link(_)) {

@@ -14,6 +14,13 @@ const FIRST_UNICAST_INTERVAL: Duration = Duration::from_millis(2);
 
 const MAX_INTERVAL: Duration = Duration::from_millis(50);
 
+/// The longest interval while a lane is held back. A live receiver then answers several times
+/// before it would be set aside.
+const MAX_WAITING_INTERVAL: Duration = Duration::from_millis(16);
+
+/// A lane that has something to announce sends heartbeats this often, however busy it is.
+const ANNOUNCE_INTERVAL: Duration = Duration::from_millis(10);
+
 /// Receivers send a Status unasked after a burst. After this many heartbeats, one is overdue.
 const BEATS_WITHOUT_REQUEST: u32 = 3;
 
@@ -21,6 +28,8 @@ const BEATS_WITHOUT_REQUEST: u32 = 3;
 pub(super) struct HeartbeatTimer {
     due: Time,
     beats: u32,
+    /// When the last heartbeat left.
+    fired_at: Time,
     first_interval: Duration,
     max_interval: Duration,
     /// The factor by which the interval grows while the publisher waits for a Status.
@@ -38,7 +47,8 @@ impl HeartbeatTimer {
             LaneRole::Data => (FIRST_INTERVAL, 2),
             _ => (FIRST_UNICAST_INTERVAL.min(max_interval), Self::BACKOFF),
         };
-        Self { due: Time::NEVER, beats: 0, first_interval, max_interval, backoff_while_waiting }
+        let (due, fired_at) = (Time::NEVER, Time::ZERO);
+        Self { due, beats: 0, fired_at, first_interval, max_interval, backoff_while_waiting }
     }
 
     pub fn max_interval(&self) -> Duration {
@@ -55,6 +65,11 @@ impl HeartbeatTimer {
         self.beats = 0;
     }
 
+    /// Keeps new packets from putting the next heartbeat off for long.
+    pub fn announce(&mut self) {
+        self.due = self.due.min(self.fired_at + ANNOUNCE_INTERVAL);
+    }
+
     pub fn keep_running(&mut self, now: Time) {
         if self.due == Time::NEVER {
             self.restart(now);
@@ -66,11 +81,12 @@ impl HeartbeatTimer {
     }
 
     /// Schedules the next heartbeat, and returns whether this one asks for a Status.
-    pub fn fire(&mut self, now: Time, is_waiting: bool) -> bool {
-        self.beats = self.beats.saturating_add(1);
+    pub fn fire(&mut self, now: Time, is_waiting: bool, is_held_back: bool) -> bool {
+        (self.beats, self.fired_at) = (self.beats.saturating_add(1), now);
         let backoff = if is_waiting { self.backoff_while_waiting } else { Self::BACKOFF };
         let interval = self.first_interval * backoff.pow(self.beats.min(8));
-        self.due = now + interval.min(self.max_interval);
+        let ceiling = if is_held_back { MAX_WAITING_INTERVAL } else { MAX_INTERVAL };
+        self.due = now + interval.min(ceiling).min(self.max_interval);
         is_waiting || self.beats > BEATS_WITHOUT_REQUEST
     }
 }

@@ -1,6 +1,8 @@
 //! The parts that every kind of lane has, and the steps of sending that do not depend on whether
 //! the packets go to sockets or to a ring.
 
+use std::time::Duration;
+
 use super::flow_control::FlowControlState;
 use super::heartbeat::HeartbeatTimer;
 use super::pacer::{BackPressure, Backlog, Batch, Flush, Pacer};
@@ -8,9 +10,11 @@ use super::packer::{Packer, Packing};
 use super::receiver::ReceiverFlags;
 use super::receivers::Receivers;
 use super::retransmit_buffer::RetransmitBuffer;
+use super::set_aside::SetAside;
 use super::traffic::{LaneRole, SendOutcome};
 use crate::base::config::Config;
 use crate::base::ids::{LaneId, NodeId, TopicId};
+use crate::base::policy::{Pace, TopicPolicy};
 use crate::base::pool::Pool;
 use crate::base::rate_limiter::Limiter;
 use crate::base::time::Time;
@@ -26,6 +30,20 @@ pub(super) struct LaneSpec<'a> {
     pub role: LaneRole,
     pub header: Header,
     pub config: &'a Config,
+    pub policy: &'a TopicPolicy,
+}
+
+/// What the present plan says about a data lane.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct LaneTerms {
+    /// The index of the order group whose topics the lane carries.
+    pub order_group: usize,
+    /// Some subscription on the lane does not want all of its topics.
+    pub is_shared: bool,
+    /// The longest `max-stall` of its topics.
+    pub max_stall: Duration,
+    /// Some subscriber of the node could take more than it gets.
+    pub others_wait: bool,
 }
 
 #[derive(Debug)]
@@ -34,6 +52,8 @@ pub(crate) struct LaneCore {
     pub packer: Packer,
     pub buffer: RetransmitBuffer,
     pub receivers: Receivers,
+    pub terms: LaneTerms,
+    pub set_aside: SetAside,
     /// The publisher waits for a Status from the receivers, even if they have every packet.
     pub awaiting_ack: bool,
     pub(super) role: LaneRole,
@@ -49,7 +69,9 @@ impl LaneCore {
         overhead: usize,
         receivers: Receivers,
     ) -> Self {
-        let LaneSpec { id, role, header, config } = spec;
+        let LaneSpec { id, role, header, config, policy } = spec;
+        let keeps_backlog = role == LaneRole::Data && policy.flow.pace == Pace::Slowest;
+        let data_limit = config.data_limit.into_iter().chain(policy.flow.data_limit).min();
         let (first_packet, min_batch) = match role {
             LaneRole::Data => (config.initial_sequence.packets, config.min_batch),
             LaneRole::Control | LaneRole::History => (0, 0),
@@ -59,10 +81,17 @@ impl LaneCore {
             packer: Packer::new(header, id, config.datagram, packing),
             buffer: RetransmitBuffer::new(first_packet, overhead),
             receivers,
+            terms: LaneTerms {
+                order_group: 0,
+                is_shared: false,
+                max_stall: Duration::MAX,
+                others_wait: false,
+            },
+            set_aside: SetAside::new(if keeps_backlog { config.total_backlog() } else { 0 }),
             awaiting_ack: false,
             role,
-            pacer: Pacer::new(config, config.datagram + overhead, min_batch),
-            heartbeat: HeartbeatTimer::new(config.max_stall, role),
+            pacer: Pacer::new(config, data_limit, config.datagram + overhead, min_batch),
+            heartbeat: HeartbeatTimer::new(policy.max_stall, role),
         }
     }
 
@@ -113,7 +142,13 @@ impl LaneCore {
     }
 
     pub fn backlog(&self) -> Backlog {
-        self.pacer.backlog(&self.buffer)
+        match self.pacer.backlog(&self.buffer) {
+            backlog if !self.set_aside.is_active() => backlog,
+            _ if self.set_aside.is_full() => Backlog::Full,
+            Backlog::Full if !self.receivers.is_parked() => Backlog::Full,
+            // The backlog is measured in duty cycles, so these must go on.
+            _ => Backlog::Batch,
+        }
     }
 
     /// One past the last packet that has any content, the open packet included.
@@ -182,6 +217,9 @@ impl LaneCore {
                 telemetry.delay(now, self.pacer.delayed_by, now - self.buffer.waiting_since());
             }
             self.heartbeat.restart(now);
+            if self.terms.is_shared || self.set_aside.is_active() {
+                self.heartbeat.announce();
+            }
         }
         batch
     }
@@ -212,6 +250,25 @@ impl LaneCore {
         self.heartbeat.keep_running(now);
     }
 
+    /// Sets aside the receivers that have stopped, if they hold the lane back. Returns whether it
+    /// did, which may let more be sent.
+    #[inline]
+    pub(super) fn check_for_stopped(&mut self, now: Time, telemetry: &mut Telemetry) -> bool {
+        let (is_held_back, sent) = (self.is_back_pressured(), self.buffer.sent());
+        let any = self.set_aside.check(now, is_held_back, &mut self.receivers, sent);
+        telemetry.counters.subscribers_set_aside += u64::from(any);
+        any
+    }
+
+    /// A full backlog is a wait for the receiver that is furthest behind.
+    pub(super) fn wait_if_backlog_is_full(&mut self, now: Time) {
+        if self.set_aside.is_full() {
+            let set_aside = self.receivers.iter().filter(|receiver| receiver.is_set_aside);
+            let last = set_aside.min_by_key(|receiver| receiver.received()).map(|r| r.node);
+            self.wait_for(now, last, true);
+        }
+    }
+
     /// Whether the publisher needs a Status in order to go on.
     pub(super) fn is_waiting(&self) -> bool {
         self.awaiting_ack || self.is_back_pressured()
@@ -233,7 +290,7 @@ impl LaneCore {
             self.heartbeat.stop();
             return None;
         }
-        Some(self.heartbeat.fire(now, is_waiting))
+        Some(self.heartbeat.fire(now, is_waiting, self.is_back_pressured()))
     }
 
     pub(super) fn send_heartbeat(
@@ -244,7 +301,10 @@ impl LaneCore {
         tx: &mut TxContext<'_>,
     ) {
         let members = self.receivers.on_multicast().count().try_into().unwrap_or(u16::MAX);
-        tx.send(route, &Packet::Heartbeat(Heartbeat { lane: self.id, sent, members, reply }));
+        let (lane, shared) = (self.id, self.terms.is_shared);
+        let others_wait = self.terms.others_wait && self.is_back_pressured();
+        let heartbeat = Heartbeat { lane, sent, members, reply, shared, others_wait };
+        tx.send(route, &Packet::Heartbeat(heartbeat));
         tx.telemetry.counters.heartbeats_sent += 1;
     }
 
@@ -253,7 +313,7 @@ impl LaneCore {
     }
 
     pub fn deadline(&self) -> Time {
-        self.heartbeat.due().min(self.pacer.batch_due)
+        self.heartbeat.due().min(self.pacer.batch_due).min(self.set_aside.deadline())
     }
 
     /// `None` if the Status was ignored.

@@ -13,7 +13,8 @@
 //! receivers' credit and the rate limit allow, and the fan-out sends it. The repair queue sends it
 //! again on a NAK, and heartbeats follow it until every receiver has acknowledged it.
 //!
-//! A receiver is *binding* if it may hold the publisher back, which a passive one may not.
+//! A receiver is *binding* if it may hold the publisher back, which a passive one may not. A
+//! binding receiver that stops is *set aside*, and the lane keeps its backlog.
 
 mod black_hole;
 mod control_lane;
@@ -34,6 +35,7 @@ mod repair_queue;
 mod retransmit_buffer;
 mod ring_lane;
 mod route;
+mod set_aside;
 mod shm_writer;
 mod socket_lane;
 mod traffic;
@@ -41,11 +43,11 @@ mod traffic;
 pub(crate) use control_lane::ControlLane;
 pub(crate) use data_lane::{DataLane, LaneKind};
 pub(crate) use factory::LaneFactory;
-pub(crate) use lane_core::LaneCore;
+pub(crate) use lane_core::{LaneCore, LaneTerms};
 pub(crate) use network_lane::NetworkLane;
 pub use pacer::Backlog;
 pub(crate) use receiver::{Departure, ReceiverState};
 pub(crate) use repair_queue::NakOutcome;
 pub(crate) use route::{DeliveryMode, ReceiverRoute};
 pub(crate) use socket_lane::SocketLane;
-pub(crate) use traffic::{LaneRole, Volume};
+pub(crate) use traffic::{LaneRole, SendOutcome, Volume};

@@ -16,7 +16,7 @@ use crate::telemetry::Telemetry;
 use crate::telemetry::stage::Stage;
 
 /// Unsent bytes beyond which publishers are told to wait.
-const MAX_BACKLOG: usize = 384 << 10;
+pub(super) const MAX_BACKLOG: usize = 384 << 10;
 
 /// Under a data limit, the backlog also takes no more than this share of a second to send.
 const BACKLOGS_PER_SECOND: u64 = 100;
@@ -99,9 +99,14 @@ pub(super) struct Pacer {
 }
 
 impl Pacer {
-    pub fn new(config: &Config, packet_bytes: usize, min_batch_bytes: usize) -> Self {
+    pub fn new(
+        config: &Config,
+        data_limit: Option<u64>,
+        packet_bytes: usize,
+        min_batch_bytes: usize,
+    ) -> Self {
         let packets = |bytes: usize| (bytes / packet_bytes) as u64;
-        let backlog = config.data_limit.map_or(MAX_BACKLOG, |bits_per_second| {
+        let backlog = data_limit.map_or(MAX_BACKLOG, |bits_per_second| {
             (bits_per_second / 8 / BACKLOGS_PER_SECOND).min(MAX_BACKLOG as u64) as usize
         });
         Self {

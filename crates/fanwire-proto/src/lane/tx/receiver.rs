@@ -8,7 +8,8 @@ use std::time::Duration;
 use super::black_hole::BlackHoleDetector;
 use super::nak_queue::NakQueue;
 use super::route::{DeliveryMode, ReceiverRoute};
-use crate::base::ids::{BarrierId, NodeId, SessionId};
+use crate::base::allowance::STOPPED_AFTER;
+use crate::base::ids::{BarrierId, NodeId, SessionId, SubscriptionId};
 use crate::base::time::Time;
 use crate::transport::Route;
 use crate::wire::Status;
@@ -78,6 +79,12 @@ pub(crate) struct ReceiverState {
     pub route: Route,
     pub joined_at: BarrierId,
     pub departure: Option<Departure>,
+    /// The node's subscriptions that the lane serves, in rising order.
+    pub subscriptions: Vec<SubscriptionId>,
+    /// It has stopped, or is catching up. The lane keeps its packets, and does not wait for it.
+    pub is_set_aside: bool,
+    /// Its last Status said that it waits for its application, or at a barrier.
+    pub is_held: bool,
     /// Its index in the view of the lane's region.
     pub rank: Option<u16>,
     /// It was evicted as stalled, and holds nobody back until a packet reaches it or the lane
@@ -100,6 +107,9 @@ pub(crate) struct ReceiverState {
     /// Packets below this are for a subscription that is not passive.
     binding_end: u64,
     stalled_since: Option<Time>,
+    /// Since when the lane has been seen to wait for it with no answer.
+    pub(super) silent_since: Option<Time>,
+    round_trip: Duration,
 }
 
 impl ReceiverState {
@@ -118,6 +128,9 @@ impl ReceiverState {
             route: route.unicast,
             joined_at,
             departure: None,
+            subscriptions: Vec::new(),
+            is_set_aside: false,
+            is_held: false,
             rank: None,
             on_probation: false,
             was_caught_up: false,
@@ -136,6 +149,8 @@ impl ReceiverState {
             credit_barrier: BarrierId::default(),
             binding_end: u64::MAX,
             stalled_since: None,
+            silent_since: None,
+            round_trip: Duration::ZERO,
         }
     }
 
@@ -222,6 +237,8 @@ impl ReceiverState {
             self.is_unicast = multicast.is_down;
             (self.cursor.next, multicast.switched_at) = (sent, sent);
         }
+        (self.silent_since, self.round_trip) = (None, status.round_trip);
+        self.is_held = status.held || status.backlogged;
         self.black_hole.has_skipped |= status.skips > 0;
         if status.held {
             self.reset_stall_timer();
@@ -243,7 +260,7 @@ impl ReceiverState {
     /// leave it blocking the lane, it counts as silent, and so is soon probed by unicast.
     pub fn on_aggregate_ack(&mut self, received: u64, credit: u64, sent: u64) {
         let has_advanced = self.acknowledge(received, credit, sent);
-        self.credit = self.credit.max(credit);
+        (self.credit, self.silent_since) = (self.credit.max(credit), None);
         self.multicast.has_reported |=
             has_advanced || (self.received >= sent && self.credit > sent);
     }
@@ -271,6 +288,13 @@ impl ReceiverState {
             self.reset_stall_timer();
             Duration::ZERO
         }
+    }
+
+    /// Whether the receiver has stopped answering a lane that waits.
+    pub(super) fn has_stopped(&mut self, now: Time, sent: u64) -> bool {
+        let owes_status = self.lacks(sent) || self.as_limit(self.credit) <= sent;
+        self.silent_since = owes_status.then(|| self.silent_since.unwrap_or(now));
+        self.silent_since.is_some_and(|since| now - since >= STOPPED_AFTER + self.round_trip * 4)
     }
 
     /// Call it at each check for stalls. On an idle lane no packet can end a probation, and the next

@@ -2,8 +2,9 @@
 
 use super::flow_control::FlowControlState;
 use super::receiver::{ReceiverFlags, ReceiverState};
-use crate::base::config::Pace;
 use crate::base::ids::{BarrierId, NodeId};
+use crate::base::policy::Pace;
+use crate::base::time::Time;
 use crate::wire::Status;
 
 #[derive(Debug)]
@@ -40,12 +41,45 @@ impl Receivers {
         // One more packet is allowed than was skipped, so that a feed can add the next.
         flow.credit = flow.credit.max(self.skipped_end + 1);
         flow.promised = flow.promised.max(self.skipped_end);
+        flow.paced = flow.paced.max(self.skipped_end);
         flow
     }
 
     /// Every receiver has every packet below this.
     pub fn stable(&self) -> u64 {
         self.flow.unwrap_or_else(|| self.compute_flow()).stable
+    }
+
+    /// Whether every receiver that stays is set aside.
+    pub fn is_parked(&self) -> bool {
+        self.flow.unwrap_or_else(|| self.compute_flow()).is_parked
+    }
+
+    pub fn pace(&self) -> Pace {
+        self.pace
+    }
+
+    /// Sets aside the binding receivers that have stopped, and returns whether there were any.
+    pub(super) fn set_silent_aside(&mut self, now: Time, sent: u64) -> bool {
+        let mut any = false;
+        for receiver in self.list.iter_mut().filter(|r| r.is_binding() && !r.is_set_aside) {
+            receiver.is_set_aside = receiver.has_stopped(now, sent);
+            any |= receiver.is_set_aside;
+        }
+        self.flow.take_if(|_| any);
+        any
+    }
+
+    /// Lets the receivers that are back, and whose first missing packet `is_near`, set the pace
+    /// again. Returns the first packet that any receiver which is still set aside lacks.
+    pub(super) fn restore(&mut self, is_near: impl Fn(u64) -> bool) -> Option<u64> {
+        for receiver in self.list.iter_mut().filter(|receiver| receiver.is_set_aside) {
+            let is_back = receiver.silent_since.is_none() && is_near(receiver.received());
+            if is_back || !receiver.is_binding() || !receiver.lacks(u64::MAX) {
+                (receiver.is_set_aside, self.flow) = (false, None);
+            }
+        }
+        self.iter().filter(|receiver| receiver.is_set_aside).map(ReceiverState::received).min()
     }
 
     pub(super) fn len(&self) -> usize {

@@ -24,7 +24,8 @@ pub(crate) struct NakOutcome {
     pub overrun: bool,
     /// The receiver is binding.
     pub binding: bool,
-    /// The packets that it had not asked for before, leaving out any lost to a multicast failure.
+    /// The packets that it had not asked for before, leaving out any that it missed through a
+    /// multicast failure or while it was set aside.
     pub new_packets: u64,
     /// How many packets the lane has sent since the first of those.
     pub age: u64,
@@ -63,7 +64,9 @@ impl RepairQueue {
             }
             floor = range.end;
             let new = receiver.naks.count_new(&range);
-            if new > 0 && !nak.for_region && !receiver.lost_to_multicast_failure(range.start) {
+            let is_blameless =
+                receiver.is_set_aside || receiver.lost_to_multicast_failure(range.start);
+            if new > 0 && !nak.for_region && !is_blameless {
                 outcome.new_packets += new;
                 outcome.age = outcome.age.max(buffer.sent() - (range.end - new));
             }

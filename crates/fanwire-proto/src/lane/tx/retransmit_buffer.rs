@@ -27,7 +27,12 @@ pub(crate) struct StoredPacket {
     pub(super) naks: NakState,
     /// About when the packet's first message was published.
     queued_at: Time,
+    /// What `RetransmitBuffer::total_bytes` was before this packet.
+    offset: u64,
 }
+
+/// The memory that a packet takes beside its bytes: its slot, and the allocator's header.
+const SLOT_BYTES: usize = size_of::<StoredPacket>() + 16;
 
 /// Holds the packets `oldest..end`, of which `oldest..sent` have been sent once.
 #[derive(Debug, Default)]
@@ -42,6 +47,8 @@ pub(crate) struct RetransmitBuffer {
     open_packet_queued_at: Time,
     /// The bytes that encryption adds to each packet on its way out.
     overhead: u64,
+    /// The memory of all the packets that there have ever been.
+    total_bytes: u64,
 }
 
 impl RetransmitBuffer {
@@ -114,7 +121,19 @@ impl RetransmitBuffer {
 
     pub(super) fn push(&mut self, bytes: Vec<u8>) {
         let (naks, queued_at) = (NakState::default(), self.open_packet_queued_at);
-        self.packets.push_back(StoredPacket { bytes, naks, queued_at });
+        let offset = self.total_bytes;
+        self.total_bytes += (bytes.len() + SLOT_BYTES) as u64;
+        self.packets.push_back(StoredPacket { bytes, naks, queued_at, offset });
+    }
+
+    pub(super) fn total_bytes(&self) -> u64 {
+        self.total_bytes
+    }
+
+    /// The memory of the packets from this one on.
+    pub(super) fn bytes_from(&self, number: u64) -> usize {
+        let first = self.packets.get(number.saturating_sub(self.oldest) as usize);
+        first.map_or(0, |first| (self.total_bytes - first.offset) as usize)
     }
 
     #[inline]
@@ -145,9 +164,10 @@ impl RetransmitBuffer {
         lengths.try_fold(bytes, usize::checked_sub).is_some()
     }
 
-    /// Returns the unused part of those packets' buffers to the pool, and whether there was any.
-    pub(super) fn shrink_sent(&mut self, pool: &mut Pool) -> bool {
-        (self.oldest..self.sent)
+    /// Returns to the pool the unused part of the buffers of the sent packets from `first` on, and
+    /// whether there was any.
+    pub(super) fn shrink_sent(&mut self, first: u64, pool: &mut Pool) -> bool {
+        (first.max(self.oldest)..self.sent)
             .fold(false, |any, number| pool.shrink(&mut self[number].bytes) | any)
     }
 

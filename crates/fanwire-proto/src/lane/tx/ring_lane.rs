@@ -39,11 +39,12 @@ pub(crate) struct RingLane {
 impl RingLane {
     pub(super) fn new(spec: LaneSpec<'_>) -> Self {
         let config = spec.config;
-        let receivers = Receivers::new(config.pace, u64::MAX);
+        let receivers = Receivers::new(spec.policy.flow.pace, u64::MAX);
         Self {
             core: LaneCore::new(spec, Packing::WholeMessages, 0, receivers),
-            writer: ShmWriter::new(RingSize::within(config.memory)),
-            is_unpaced: config.data_limit.is_none() && config.min_batch == 0,
+            writer: ShmWriter::new(RingSize::new(config)),
+            is_unpaced: config.data_limit.or(spec.policy.flow.data_limit).is_none()
+                && config.min_batch == 0,
             status_requested: false,
         }
     }
@@ -76,7 +77,9 @@ impl RingLane {
     /// Whether a duty cycle would do nothing. A full ring needs one, to start timing the wait.
     #[inline]
     pub(super) fn is_idle(&self) -> bool {
-        self.is_drained() && (!self.writer.is_full() || self.core.is_back_pressured())
+        self.is_drained()
+            && (!self.writer.is_full() || self.core.is_back_pressured())
+            && !self.core.set_aside.is_active()
     }
 
     /// Whether a reader could read all that it is owed after the publisher has gone.
@@ -85,8 +88,8 @@ impl RingLane {
     }
 
     fn needs(&mut self) -> RingNeeds {
-        let FlowControlState { stable, promised, .. } = self.core.receivers.flow();
-        RingNeeds { stable, promised }
+        let FlowControlState { stable, promised, paced, .. } = self.core.receivers.flow();
+        RingNeeds { stable, promised, paced }
     }
 
     /// Whether the next message may go straight into the ring, with no packet waiting ahead of it.
@@ -105,7 +108,8 @@ impl RingLane {
     /// Writes and commits a message as a record of its own, if nothing is waiting ahead of it.
     #[inline]
     pub fn commit_single(&mut self, topic: TopicId, seq: u64, data: &[u8]) -> bool {
-        let committed = self.writes_in_place() && self.writer.commit_single(topic, seq, data);
+        let is_clear = self.writes_in_place() && !self.core.set_aside.is_active();
+        let committed = is_clear && self.writer.commit_single(topic, seq, data);
         if committed {
             self.core.buffer.skip_number();
         }
@@ -136,7 +140,8 @@ impl RingLane {
     /// Whether a publisher that can wait should. It does not queue packets behind a full ring, as
     /// that would cost a copy and gain nothing.
     pub(super) fn is_full_for(&mut self, len: usize) -> bool {
-        if !self.writes_in_place() || self.make_room_in_place(len) {
+        if self.core.set_aside.is_full() || !self.writes_in_place() || self.make_room_in_place(len)
+        {
             return self.core.backlog() == Backlog::Full;
         }
         self.writer.is_full() && ShmWriter::footprint(len).is_some()
@@ -232,7 +237,25 @@ impl RingLane {
                 if is_full { self.one_reader_lags(flow) } else { flow.limiting_receiver_lags };
             self.core.wait_for(now, flow.limiting_receiver, lags);
         }
+        outcome.more |= self.core.check_for_stopped(now, tx.telemetry);
+        if self.core.set_aside.is_active() {
+            outcome.more |= self.keep_backlog(now);
+        }
         outcome
+    }
+
+    /// Returns whether more may be accepted than before.
+    #[cold]
+    fn keep_backlog(&mut self, now: Time) -> bool {
+        let (LaneCore { buffer, receivers, set_aside, .. }, writer) =
+            (&mut self.core, &self.writer);
+        let (was_full, unsent) = (set_aside.is_full(), buffer.bytes_from(buffer.sent()));
+        let total = writer.written().bytes + unsent as u64;
+        let bytes_from = |record| writer.bytes_from(record) + unsent;
+        set_aside.update(now, receivers, total, bytes_from, writer.window() / 2);
+        let has_room = was_full && !set_aside.is_full();
+        self.core.wait_if_backlog_is_full(now);
+        has_room
     }
 
     /// Moves as many of the packets into the ring as it takes, and returns their bytes.
@@ -250,7 +273,7 @@ impl RingLane {
     /// Whether every other reader has read over half of what the limiting receiver has not.
     fn one_reader_lags(&self, flow: FlowControlState) -> bool {
         let sent = self.core.buffer.sent();
-        let halfway = flow.promised.min(sent).midpoint(sent);
+        let halfway = flow.paced.min(sent).midpoint(sent);
         let mut others =
             self.core.receivers.iter().filter(|r| Some(r.node) != flow.limiting_receiver);
         others.all(|other| !other.is_binding() || other.received() > halfway)

@@ -78,6 +78,15 @@ impl ShmWriter {
         self.ring.as_ref().map(|ring| ring.oldest())
     }
 
+    /// About how many bytes the records from this one on take.
+    pub fn bytes_from(&self, record: u64) -> usize {
+        self.ring.as_ref().map_or(0, |ring| ring.bytes_from(record))
+    }
+
+    pub fn window(&self) -> usize {
+        self.size.window
+    }
+
     pub fn add_reader(&mut self, reader: PendingReader) {
         self.pending_readers.push(reader);
     }

@@ -5,16 +5,17 @@ use std::net::SocketAddr;
 
 use super::fanout::{CatchUp, Fanout};
 use super::lane_core::{LaneCore, LaneSpec};
+use super::pacer::MAX_BACKLOG;
 use super::packer::Packing;
 use super::receiver::ReceiverState;
 use super::receivers::Receivers;
 use super::repair_queue::{NakOutcome, RepairQueue};
 use super::route::{DeliveryMode, ReceiverRoute};
 use super::traffic::{LaneRole, SendOutcome};
-use crate::base::config::Pace;
 use crate::base::ids::{BarrierId, NodeId, SessionId};
 use crate::base::keys::Keys;
 use crate::base::limits::MAX_RETAINED;
+use crate::base::policy::Pace;
 use crate::base::pool::Pool;
 use crate::base::rate_limiter::Limiter;
 use crate::base::time::Time;
@@ -48,7 +49,7 @@ impl SocketLane {
         let overhead = if config.keys.is_some() { Keys::DATA_OVERHEAD } else { 0 };
         let max_unpromised_bytes = MAX_UNPROMISED_BYTES.min(config.memory / 8);
         let max_unpromised = retained_packets(max_unpromised_bytes, config.datagram + overhead);
-        let pace = if spec.role == LaneRole::Data { config.pace } else { Pace::Slowest };
+        let pace = if spec.role == LaneRole::Data { spec.policy.flow.pace } else { Pace::Slowest };
         let receivers = Receivers::new(pace, max_unpromised.div_ceil(2));
         Self {
             core: LaneCore::new(spec, Packing::Uniform, overhead, receivers),
@@ -76,14 +77,23 @@ impl SocketLane {
         self.fanout.is_lagging
     }
 
-    /// Whether a binding receiver waits for repairs, or for copies that have yet to leave.
+    /// Whether a receiver to whom the pace promises everything waits for repairs, or for copies
+    /// that have yet to leave.
     pub fn owes_retransmissions(&self) -> bool {
+        if self.core.receivers.pace() != Pace::Slowest {
+            return false;
+        }
         let sent = self.core.buffer.sent();
         let lags = |receiver: &ReceiverState| {
             receiver.is_unicast && receiver.cursor.next < sent.min(receiver.end())
         };
         let mut binding = self.core.receivers.iter().filter(|receiver| receiver.is_binding());
         binding.any(|receiver| receiver.awaits_repairs() || (self.is_lagging() && lags(receiver)))
+    }
+
+    #[inline]
+    pub fn has_repairs(&self) -> bool {
+        !self.repairs.is_empty()
     }
 
     /// Sends one batch of repairs.
@@ -110,7 +120,7 @@ impl SocketLane {
         tx: &mut TxContext<'_>,
     ) -> SendOutcome {
         let (core, fanout) = (&mut self.core, &mut self.fanout);
-        let flow = core.begin_cycle(now, tx.telemetry);
+        let (flow, first_new) = (core.begin_cycle(now, tx.telemetry), core.buffer.sent());
         let (mut outcome, mut copies) = (SendOutcome::default(), CatchUp::default());
         if fanout.is_lagging {
             copies = fanout.catch_up(now, false, core, limiter, tx);
@@ -131,8 +141,26 @@ impl SocketLane {
         if core.finish_cycle(core.is_drained(), core.buffer.sent() >= flow.credit) {
             core.wait_for(now, flow.limiting_receiver, flow.limiting_receiver_lags);
         }
+        let mut more = outcome.more || copies.more || core.check_for_stopped(now, tx.telemetry);
+        if core.set_aside.is_active() {
+            more |= self.keep_backlog(now, first_new, flow.credit, pool);
+        }
         self.trim(self.max_unpromised, pool);
-        SendOutcome { more: outcome.more || copies.more, ..outcome }
+        SendOutcome { more, ..outcome }
+    }
+
+    /// The packets from `first_new` on have just been sent, on `credit`. Returns whether more may be
+    /// sent or accepted than before.
+    #[cold]
+    fn keep_backlog(&mut self, now: Time, first_new: u64, credit: u64, pool: &mut Pool) -> bool {
+        let LaneCore { buffer, receivers, set_aside, .. } = &mut self.core;
+        let was_full = set_aside.is_full();
+        buffer.shrink_sent(first_new, pool);
+        let bytes_from = |number| buffer.bytes_from(number);
+        set_aside.update(now, receivers, buffer.total_bytes(), bytes_from, MAX_BACKLOG);
+        let has_room = (was_full && !set_aside.is_full()) || receivers.flow().credit > credit;
+        self.core.wait_if_backlog_is_full(now);
+        has_room
     }
 
     /// Frees the packets that every receiver has. Of the packets that the pace does not promise,
@@ -151,7 +179,7 @@ impl SocketLane {
     pub fn evict_oldest(&mut self, spared: usize, pool: &mut Pool) -> bool {
         let oldest = self.core.buffer.oldest();
         if self.core.receivers.flow().promised > oldest && self.core.buffer.sent_fit_in(spared) {
-            return self.core.buffer.shrink_sent(pool);
+            return self.core.buffer.shrink_sent(oldest, pool);
         }
         self.trim((self.core.buffer.sent() - oldest) / 2, pool);
         self.core.buffer.oldest() > oldest
@@ -188,6 +216,7 @@ impl SocketLane {
     ) -> Option<NakOutcome> {
         let index = self.core.receivers.find(node, nak.barrier)?;
         let receiver = &mut self.core.receivers.as_mut_keeping_flow()[index];
+        receiver.silent_since = None;
         if let Some(address) = receiver.udp_address()
             && receiver.black_hole.on_nak(nak, receiver.naks.requested_end(), &self.core.buffer)
         {

@@ -1,33 +1,32 @@
-//! Moves subscribers between data lanes without losing or repeating a message (wire format,
-//! "Barriers").
+//! Moves subscriptions between data lanes without losing, repeating or reordering a message (wire
+//! format, "Barriers").
 //!
 //! A Barrier frame in each affected data lane makes the affected subscribers stop there. Control
 //! frames on each subscriber's control lane then say which lanes to leave and to join.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 use super::data_plane::DataPlane;
+use super::lane_change::{LaneChange, SubscriberChange};
 use super::subscribers::RemoteSubscribers;
-use crate::base::ids::{BarrierId, NodeId, SessionId, Version};
-use crate::base::interests::Interest;
-use crate::base::pool::Pool;
+use super::topic_scan::TopicScan;
+use crate::base::ids::{BarrierId, NodeId, TopicId, Version};
+use crate::base::time::Time;
 use crate::history::tx::HistoryRequest;
-use crate::lane::tx::{DataLane, Departure, LaneKind};
-use crate::routing::{DataLanes, LanePlan, PlannedReceivers, Router};
+use crate::routing::{PlannedLane, Router};
 use crate::telemetry::Telemetry;
-use crate::wire::{Frame, List};
+use crate::wire::{Begin, Frame};
 
-/// As many as fit the smallest packet.
-const SESSIONS_PER_FRAME: usize = 100;
-
-/// The Await, Join and Leave frames for each subscriber that a barrier affects.
-type ControlFrames = BTreeMap<NodeId, Vec<Frame<'static>>>;
-
-/// The topics whose next sequence numbers a barrier lists for a subscriber.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum SnapshotScope {
-    NewSubscriptions,
-    AllSubscriptions,
+/// What a barrier tells one subscriber about topics.
+#[derive(Clone, Copy, Debug)]
+enum Listing<'a> {
+    Nothing,
+    /// Where these topics begin for the patterns that are new.
+    Scan(&'a [TopicId]),
+    /// The next sequence numbers of these topics, for every pattern.
+    Snapshot(&'a [TopicId]),
+    /// Both, for all topics, so that loss is exact whatever the lanes have dropped.
+    Final(&'a [TopicId]),
 }
 
 /// What a barrier is written to.
@@ -40,194 +39,173 @@ pub(super) struct BarrierContext<'a> {
 #[derive(Debug)]
 pub(super) struct Barriers {
     last: BarrierId,
+    topics_per_barrier: usize,
     /// Once the publisher is closing, the End frame that follows every barrier.
     end: Option<Frame<'static>>,
 }
 
 impl Barriers {
-    pub fn new(last: BarrierId) -> Self {
-        Self { last, end: None }
+    pub fn new(last: BarrierId, topics_per_barrier: usize) -> Self {
+        Self { last, topics_per_barrier, end: None }
     }
 
-    /// Makes each later barrier take its subscribers off all lanes, and end their streams.
-    pub fn close(&mut self, aborted: bool) {
+    /// Takes every subscriber off all lanes, and ends its streams. So does each later barrier.
+    pub fn close(&mut self, aborted: bool, cx: BarrierContext<'_>) {
         self.end = Some(Frame::End { aborted });
+        let sessions = cx.subscribers.iter().filter(|subscriber| subscriber.session.is_some());
+        self.write_final(sessions.map(|subscriber| subscriber.node).collect(), cx);
     }
 
-    /// Plans the lanes again, and writes one barrier for the subscribers that the plan affects and
-    /// for those in `changed`.
-    pub fn replan(
-        &mut self,
-        changed: impl IntoIterator<Item = NodeId>,
-        mut cx: BarrierContext<'_>,
-    ) {
-        let router = &mut cx.data_plane.router;
-        let plan = if self.end.is_some() { router.plan_end() } else { router.plan() };
-        let affected = changed.into_iter().chain(affected_by(&plan, &mut router.lanes));
-        let mut change = LaneChange {
-            barrier: BarrierId(self.last.0 + 1),
-            subscribers: cx.subscribers,
-            frames: affected.map(|node| (node, Vec::new())).collect(),
-        };
-        let nobody = PlannedReceivers::new();
-        for (slot, lane) in router.lanes.with_slots() {
-            let planned = plan.lanes.get(&slot).unwrap_or(&nobody);
-            change.stop_receivers(lane, planned, &mut router.pool);
-            change.add_receivers(lane, planned);
+    fn write_final(&mut self, nodes: Vec<NodeId>, mut cx: BarrierContext<'_>) {
+        let topics = &cx.data_plane.router.topics;
+        let all = TopicScan::everything().next_slice(topics, usize::MAX);
+        let mut changes = self.apply_plan(None, &mut cx);
+        for node in nodes {
+            changes.entry(node).or_default();
         }
-        router.lanes.close_unused(&mut router.pool);
-        let LaneChange { barrier, frames, .. } = change;
-        if !frames.is_empty() {
-            self.last = barrier;
-            cx.subscribers.wake();
-            cx.telemetry.counters.cuts += 1;
-        }
-        // The last snapshot is complete, so that loss is exact whatever the lanes have dropped.
-        let scope = match self.end {
-            Some(_) => SnapshotScope::AllSubscriptions,
-            None => SnapshotScope::NewSubscriptions,
-        };
-        for (node, frames) in frames {
-            self.write_control_frames(node, frames, scope, &mut cx);
-        }
+        self.write(changes, |_| Listing::Final(&all), &mut cx);
     }
 
-    /// Sends one subscriber a complete sequence snapshot, as a barrier that stops no lane.
-    pub fn write_snapshot(&mut self, node: NodeId, mut cx: BarrierContext<'_>) {
-        let mut frames = Vec::new();
-        for lane in cx.data_plane.router.lanes.iter_mut() {
+    /// Plans the lanes again, and writes one barrier for the subscribers that the plan affects.
+    pub fn replan(&mut self, mut cx: BarrierContext<'_>) {
+        let changes = self.apply_plan(None, &mut cx);
+        self.write(changes, |_| Listing::Nothing, &mut cx);
+    }
+
+    /// Applies a subscriber's patterns to the next slice of its scan.
+    pub fn write_scan(&mut self, node: NodeId, mut cx: BarrierContext<'_>) {
+        if self.end.is_some() {
+            return self.write_final(vec![node], cx);
+        }
+        let topics = &mut cx.data_plane.router.topics;
+        let Some(subscriber) = cx.subscribers.get_mut(node) else { return };
+        let Some(session) = &mut subscriber.session else { return };
+        let slice = session.scan.next_slice(topics, self.topics_per_barrier);
+        topics.regroup(node, &slice, |name, policy| subscriber.subscribers_of(name, policy));
+        let mut changes = self.apply_plan(Some(node), &mut cx);
+        changes.entry(node).or_default();
+        let listing = |other| if other == node { Listing::Scan(&slice) } else { Listing::Nothing };
+        self.write(changes, listing, &mut cx);
+    }
+
+    /// Writes the slice of a scan or of a sequence snapshot that is due for a subscriber.
+    pub fn write_due_slice(&mut self, now: Time, node: NodeId, mut cx: BarrierContext<'_>) {
+        let Some(session) = cx.subscribers.session_mut(node) else { return };
+        if !session.scan.is_done() {
+            return self.write_scan(node, cx);
+        }
+        let Router { topics, lanes, .. } = &mut cx.data_plane.router;
+        let slice = session.snapshots.next_slice(now, topics, self.topics_per_barrier);
+        // The final barrier has had a complete snapshot already.
+        if self.end.is_some() {
+            return;
+        }
+        let mut change = SubscriberChange::default();
+        for lane in lanes.iter_mut() {
             let is_on = lane.receivers().staying().any(|receiver| receiver.node == node);
             if let Some(packet) = lane.content_end().checked_sub(1).filter(|_| is_on) {
-                frames.push(Frame::Await { lane: lane.core().id, packet });
+                change.wait_for(lane.core().id, packet);
                 lane.flush();
             }
         }
         self.last.0 += 1;
         cx.subscribers.wake();
-        self.write_control_frames(node, frames, SnapshotScope::AllSubscriptions, &mut cx);
+        self.write_control_frames(node, change, Listing::Snapshot(&slice), &mut cx);
+    }
+
+    fn apply_plan(
+        &self,
+        scanning: Option<NodeId>,
+        cx: &mut BarrierContext<'_>,
+    ) -> BTreeMap<NodeId, SubscriberChange> {
+        let router = &mut cx.data_plane.router;
+        let plan = if self.end.is_some() { router.plan_end() } else { router.plan() };
+        let (barrier, subscribers) = (BarrierId(self.last.0 + 1), &*cx.subscribers);
+        let mut change = LaneChange { barrier, subscribers, scanning, changes: BTreeMap::new() };
+        let nobody = PlannedLane::new();
+        for (slot, lane) in router.lanes.with_slots() {
+            let planned = plan.get(&slot).unwrap_or(&nobody);
+            change.stop_receivers(lane, planned, &mut router.pool);
+            change.add_receivers(lane, planned, &router.topics.policies);
+        }
+        router.lanes.close_unused(&mut router.pool);
+        change.changes
+    }
+
+    fn write<'a>(
+        &mut self,
+        changes: BTreeMap<NodeId, SubscriberChange>,
+        listing: impl Fn(NodeId) -> Listing<'a>,
+        cx: &mut BarrierContext<'_>,
+    ) {
+        if !changes.is_empty() {
+            self.last.0 += 1;
+            cx.subscribers.wake();
+            cx.telemetry.counters.cuts += 1;
+        }
+        for (node, change) in changes {
+            self.write_control_frames(node, change, listing(node), cx);
+        }
     }
 
     /// Writes one subscriber's side of the last barrier on its control lane.
     fn write_control_frames(
         &self,
         node: NodeId,
-        mut lane_frames: Vec<Frame<'_>>,
-        scope: SnapshotScope,
+        change: SubscriberChange,
+        listing: Listing<'_>,
         cx: &mut BarrierContext<'_>,
     ) {
         let Some(subscriber) = cx.subscribers.get_mut(node) else { return };
         let Some(session) = &mut subscriber.session else { return };
         let Router { topics, factory, pool, .. } = &mut cx.data_plane.router;
-        let (version, interests) = (subscriber.patterns.version, &subscriber.patterns.interests);
-        let (id, applied_version) = (session.id(), session.applied_version);
+        let (id, applied, interests) =
+            (session.id(), session.applied_version, &subscriber.patterns.interests);
+        let (since, offered, listed): (_, &[_], &[_]) = match listing {
+            Listing::Nothing => (applied, &[], &[]),
+            Listing::Scan(slice) => (applied, slice, slice),
+            Listing::Snapshot(slice) => (Version::default(), &[], slice),
+            Listing::Final(all) => (Version::default(), all, all),
+        };
+        match listing {
+            Listing::Scan(_) => session.scan.on_slice_written(),
+            Listing::Final(_) => session.scan = TopicScan::default(),
+            Listing::Nothing | Listing::Snapshot(_) => {}
+        }
+        let (version, partial) = (subscriber.patterns.version, !session.scan.is_done());
+        let snapshot = matches!(listing, Listing::Snapshot(_));
+        let begin = Begin { barrier: self.last, version, since, partial, snapshot };
         let mut push = |frame: Frame<'_>| _ = session.lane.push(frame, pool);
 
-        push(Frame::Begin { barrier: self.last, version });
-        // A subscriber reports on a lane only until it leaves it, so it must not wait after that.
-        lane_frames.sort_by_key(|frame| matches!(frame, Frame::Leave { .. }));
-        let mut is_sent_data = lane_frames.iter().any(|frame| matches!(frame, Frame::Join { .. }));
-        lane_frames.into_iter().for_each(&mut push);
-        if let Some(history) = cx.data_plane.history.as_mut().filter(|_| applied_version < version)
-        {
+        push(Frame::Begin(begin));
+        let mut is_sent_data = change.joins_a_lane();
+        change.into_frames().for_each(&mut push);
+        if let Some(history) = &mut cx.data_plane.history {
             let route = subscriber.route;
-            let request = HistoryRequest { node, session: id, route, interests, applied_version };
+            let request = HistoryRequest {
+                node,
+                session: id,
+                route,
+                interests,
+                since: applied,
+                topics: offered,
+            };
             is_sent_data |= history.offer(&request, topics, factory, &mut push);
         }
-        let known = match scope {
-            SnapshotScope::NewSubscriptions => applied_version,
-            SnapshotScope::AllSubscriptions => Version::default(),
-        };
-        if known < version {
-            let is_in_scope = |interest: Interest| interest.subscription.first_version() > known;
-            for (topic, entry) in topics.iter() {
-                if interests.matching(&entry.name).any(is_in_scope) {
-                    push(Frame::Topic { topic, next: entry.next_seq, name: &entry.name });
-                }
+        for &topic in listed {
+            let entry = topics.get(topic);
+            if interests.matching(&entry.name).any(|interest| interest.added > since) {
+                push(Frame::Topic { topic, next: entry.next_seq, name: &entry.name });
+                topics.max_stall_frame(topic).into_iter().for_each(&mut push);
             }
         }
         push(Frame::Resume);
         self.end.into_iter().for_each(push);
 
-        session.on_barrier_written(self.last, version);
-        subscriber.was_stalled = false;
+        session.on_barrier_written(begin);
+        subscriber.was_stalled &= partial;
         if is_sent_data {
             subscriber.count_joined(cx.telemetry);
-        }
-    }
-}
-
-/// The nodes that a plan adds to a lane or takes off one, or whose topics it moves.
-fn affected_by(plan: &LanePlan, lanes: &mut DataLanes) -> BTreeSet<NodeId> {
-    let mut affected = plan.moved.clone();
-    for (slot, lane) in lanes.with_slots() {
-        let planned = plan.lanes.get(&slot).into_iter().flat_map(|nodes| nodes.keys().copied());
-        affected.extend(staying_nodes(lane).symmetric_difference(&planned.collect()));
-    }
-    affected
-}
-
-fn staying_nodes(lane: &DataLane) -> BTreeSet<NodeId> {
-    lane.receivers().staying().map(|receiver| receiver.node).collect()
-}
-
-/// Applies a plan to the data lanes, and collects the control frames that this takes.
-struct LaneChange<'a> {
-    barrier: BarrierId,
-    subscribers: &'a RemoteSubscribers,
-    frames: ControlFrames,
-}
-
-impl LaneChange<'_> {
-    /// Writes the Barrier frames at which the lane's affected receivers stop, and some leave.
-    fn stop_receivers(&mut self, lane: &mut DataLane, planned: &PlannedReceivers, pool: &mut Pool) {
-        let (barrier, id) = (self.barrier, lane.core().id);
-        let sessions: Vec<SessionId> = staying_nodes(lane)
-            .into_iter()
-            .filter(|node| self.frames.contains_key(node))
-            .filter_map(|node| Some(self.subscribers.session(node)?.id()))
-            .collect();
-        let (mut buffer, mut packet) = (Vec::new(), 0);
-        for chunk in sessions.chunks(SESSIONS_PER_FRAME) {
-            let sessions = List::of(chunk.iter().copied(), &mut buffer);
-            packet = lane.push_frame(Frame::Barrier { barrier, sessions }, pool);
-        }
-        let content_end = lane.content_end();
-        for receiver in lane.core_mut().receivers.iter_mut().filter(|r| r.departure.is_none()) {
-            let binding = planned.get(&receiver.node);
-            if let Some(&binding) = binding {
-                receiver.set_binding(binding, content_end);
-            }
-            let Some(frames) = self.frames.get_mut(&receiver.node) else { continue };
-            frames.push(Frame::Await { lane: id, packet });
-            if binding.is_none() {
-                frames.push(Frame::Leave { lane: id });
-                receiver.departure = Some(Departure { barrier, end: packet + 1 });
-            }
-        }
-    }
-
-    /// Adds the receivers that are new to the lane, from its next packet on.
-    fn add_receivers(&mut self, lane: &mut DataLane, planned: &PlannedReceivers) {
-        let (id, kind, present) = (lane.core().id, lane.kind(), staying_nodes(lane));
-        let group = lane.as_network().map(|lane| lane.group);
-        for (&node, &binding) in planned.iter().filter(|(node, _)| !present.contains(node)) {
-            let Some(subscriber) = self.subscribers.get(node) else { continue };
-            let (Some(session), Some(frames)) = (&subscriber.session, self.frames.get_mut(&node))
-            else {
-                continue;
-            };
-            let receiver = lane.add_receiver(node, session.id(), subscriber.route, self.barrier);
-            let first = receiver.received();
-            receiver.set_binding(binding, first);
-            receiver.on_probation = subscriber.was_stalled;
-            frames.push(Frame::Join {
-                lane: id,
-                first,
-                group: group.filter(|_| receiver.multicast.has_joined),
-                members: planned.len().try_into().unwrap_or(u16::MAX),
-                direct: receiver.multicast.is_down,
-                ring: kind == LaneKind::Ring,
-            });
         }
     }
 }

@@ -5,9 +5,10 @@ use crate::base::config::Config;
 use crate::base::ids::TopicId;
 use crate::base::limits::MAX_MESSAGE;
 use crate::base::time::Time;
+use crate::base::topic_name::is_reserved;
 use crate::history::tx::History;
 use crate::lane::tx::{Backlog, DataLane};
-use crate::routing::{LaneSlot, Router, SubscriberSet, TopicSubscriber};
+use crate::routing::{LaneSlot, PolicyId, Router, TopicSubscriber};
 use crate::wire::{Frame, Header};
 
 /// The packets of a longer message are allocated before it is accepted.
@@ -67,12 +68,11 @@ pub struct Claim {
 #[derive(Debug)]
 pub(crate) struct DataPlane {
     pub router: Router,
+    /// `None` until a topic retains messages.
     pub history: Option<Box<History>>,
     pub join_delay: JoinDelay,
     is_closed: bool,
-    /// The sequence number of each topic's first message.
-    first_seq: u64,
-    datagram: usize,
+    config: Config,
     /// Holds a claimed message that needs fragments, or several lanes.
     staging: Vec<u8>,
     /// The allocator refused the packets of the last large message.
@@ -83,11 +83,10 @@ impl DataPlane {
     pub(super) fn new(config: &Config, header: Header) -> Self {
         Self {
             router: Router::new(config, header),
-            history: History::new(config),
+            history: None,
             join_delay: JoinDelay::new(config.discovery_hold),
             is_closed: false,
-            first_seq: config.initial_sequence.messages + 1,
-            datagram: config.datagram,
+            config: config.clone(),
             staging: Vec::new(),
             allocation_failed: false,
         }
@@ -107,22 +106,32 @@ impl DataPlane {
         &mut self,
         now: Time,
         name: &str,
+        policy: PolicyId,
         subscribers: Vec<TopicSubscriber>,
     ) -> TopicId {
         if self.router.topics.len() == 0 {
             self.join_delay.start(now);
         }
-        let topic = self.router.topics.add(name, self.first_seq, subscribers);
-        self.history.iter_mut().for_each(|history| history.on_topic(topic, name));
+        let (topics, first_seq) =
+            (&mut self.router.topics, self.config.initial_sequence.messages + 1);
+        let (topic, policy) =
+            (topics.add(name, first_seq, policy, subscribers), topics.policies.get(policy));
+        // Requests and the updates of live objects are of no use to a late joiner.
+        if policy.retain > 0 && !is_reserved(name) {
+            let history = self.history.get_or_insert_with(|| History::new(&self.config).into());
+            history.add_topic(topic, policy);
+        }
         topic
     }
 
     /// Announces a new topic on its lanes.
     pub(super) fn bind(&mut self, topic: TopicId, name: &str) {
         let Router { topics, lanes, pool, .. } = &mut self.router;
-        for slot in topics.set_of(topic).slots() {
+        for &slot in &topics.set_of(topic).lanes {
             if let Some(lane) = lanes.get_mut(slot) {
-                lane.push_frame(Frame::Bind { topic, name }, pool);
+                let frames =
+                    [Frame::Bind { topic, name }].into_iter().chain(topics.max_stall_frame(topic));
+                frames.for_each(|frame| _ = lane.push_frame(frame, pool));
             }
         }
     }
@@ -164,10 +173,8 @@ impl DataPlane {
     pub fn publish_in_ring(&mut self, topic: TopicId, data: &[u8]) -> bool {
         let is_open = !self.is_closed && !self.join_delay.is_running();
         let Router { topics, lanes, .. } = &mut self.router;
-        let (next_seq, &SubscriberSet { lanes: [None, Some(slot)], .. }) = topics.route(topic)
-        else {
-            return false;
-        };
+        let (next_seq, set) = topics.route(topic);
+        let (&[slot], false) = (&set.lanes[..], set.is_held) else { return false };
         let Some(DataLane::Ring(ring)) = lanes.get_mut(slot) else { return false };
         let published = is_open && ring.commit_single(topic, *next_seq, data);
         *next_seq += u64::from(published);
@@ -199,8 +206,11 @@ impl DataPlane {
             return Err(PublishError::Busy);
         }
         let router = &mut self.router;
-        let (mut footprint, mut copies) = (0, 0);
-        for slot in router.topics.set_of(topic).slots() {
+        let (set, mut footprint, mut copies) = (router.topics.set_of(topic), 0, 0);
+        if when_full == WhenFull::Refuse && set.is_held {
+            return Err(PublishError::Busy);
+        }
+        for &slot in &set.lanes {
             let Some(lane) = router.lanes.get_mut(slot) else { continue };
             if when_full == WhenFull::Refuse && lane.is_full_for(len) {
                 return Err(PublishError::Busy);
@@ -234,8 +244,8 @@ impl DataPlane {
 
     fn try_preallocate(&mut self, topic: TopicId, len: usize) -> bool {
         let Router { topics, lanes, pool, .. } = &mut self.router;
-        let (mut bytes, mut packet_size) = (0, self.datagram);
-        for slot in topics.set_of(topic).slots() {
+        let (mut bytes, mut packet_size) = (0, self.config.datagram);
+        for &slot in &topics.set_of(topic).lanes {
             let Some(core) = lanes.get_mut(slot).map(DataLane::core_mut) else { continue };
             let footprint = core.packer.footprint(len);
             packet_size = packet_size.min(core.packer.packet_size());
@@ -253,14 +263,15 @@ impl DataPlane {
         let Router { topics, lanes, pool, .. } = &mut self.router;
         let (next_seq, set) = topics.route(topic);
         let seq = std::mem::replace(next_seq, *next_seq + 1);
-        let mut backlog = Backlog::Light;
-        for slot in set.slots() {
+        let mut backlog = if set.is_held { Backlog::Full } else { Backlog::Light };
+        for &slot in &set.lanes {
             let Some(lane) = lanes.get_mut(slot) else { continue };
             if !lane.extend_run(topic, seq, data) {
                 lane.append(topic, seq, data, pool);
                 backlog = backlog.max(lane.backlog());
             }
         }
+        topics.weigh(topic, data.len());
         backlog
     }
 
@@ -298,6 +309,7 @@ impl DataPlane {
     pub fn commit(&mut self, claim: Claim) -> Backlog {
         if let Some(slot) = claim.in_place {
             *self.router.topics.route(claim.topic).0 += 1;
+            self.router.topics.weigh(claim.topic, claim.len);
             if let (Some(history), Some(lane)) = (&mut self.history, self.router.lanes.get(slot)) {
                 history.retain(claim.topic, lane.reserved(claim.len));
             }
@@ -318,14 +330,20 @@ impl DataPlane {
     pub fn readiness(&mut self, now: Time, topic: TopicId) -> Readiness {
         let Router { topics, lanes, limits, .. } = &mut self.router;
         let set = topics.set_of(topic);
-        let is_ready = |slot| {
-            lanes.get_mut(slot).is_none_or(|lane| lane.admits_feed(now, limits.data(lane.kind())))
+        // A lane whose subscribers have all stopped keeps no other lane's subscribers waiting.
+        let is_parked =
+            |lane: &DataLane| lane.core().set_aside.is_active() && lane.receivers().is_parked();
+        let has_live_lane = set.lanes.iter().any(|&slot| !lanes.get(slot).is_some_and(is_parked));
+        let is_ready = |&slot: &LaneSlot| match lanes.get_mut(slot) {
+            Some(lane) if has_live_lane && is_parked(lane) => !lane.core().set_aside.is_full(),
+            Some(lane) => limits.with_data(lane, |lane, limiter| lane.admits_feed(now, limiter)),
+            None => true,
         };
-        if self.join_delay.is_running() {
+        if self.join_delay.is_running() || set.is_held {
             Readiness::Later
-        } else if !set.has_lanes() {
+        } else if set.lanes.is_empty() {
             Readiness::NoSubscriber
-        } else if set.slots().all(is_ready) {
+        } else if set.lanes.iter().all(is_ready) {
             Readiness::Now
         } else {
             Readiness::Later

@@ -4,7 +4,7 @@
 use super::tx_session::TxSession;
 use crate::base::ids::SessionId;
 use crate::base::time::Time;
-use crate::lane::tx::{Backlog, LaneKind};
+use crate::lane::tx::Backlog;
 use crate::routing::Router;
 use crate::wire::{DirectFragment, Frame};
 
@@ -34,7 +34,7 @@ impl DirectSend {
             self.offset = 0;
         }
         let (start, topics_are_waiting) = (self.offset, !router.lanes.is_drained());
-        let limiter = router.limits.data(LaneKind::Network);
+        let limiter = router.limits.network();
         let max_len = session.lane.socket.core.packer.packet_size() - DirectFragment::OVERHEAD;
         while self.offset < message.len()
             && self.paused_until <= now

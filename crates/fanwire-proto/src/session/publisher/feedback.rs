@@ -12,7 +12,7 @@ use crate::lane::tx::{NakOutcome, SocketLane};
 use crate::routing::Router;
 use crate::telemetry::{LeftBehindCause, Telemetry};
 use crate::transport::PacketSource;
-use crate::wire::{Aggregate, Fetch, Nak, Packet, Refused, Status};
+use crate::wire::{Aggregate, Fetch, Hold, Nak, Packet, Refused, Status};
 
 impl Outbound {
     /// The session that a packet names, if that is the sender's current one. A sender that has no
@@ -39,9 +39,9 @@ impl Outbound {
         let Some(session) = self.current_session(from, node, status.session) else { return };
         let confirms_barrier = session.confirm(status.barrier);
         session.snapshots.on_status(status.skips);
-        let snapshot_due = session.snapshot_due();
+        let slice_due = session.slice_due();
         let (subscribers, data_plane) = (&mut self.subscribers, &mut self.data_plane);
-        subscribers.schedule_snapshot(snapshot_due);
+        subscribers.schedule_slice(slice_due);
         if status.dropped_as_slow {
             subscribers.report_loss(node, LeftBehindCause::NotPolling, telemetry);
         }
@@ -104,6 +104,27 @@ impl Outbound {
             self.subscribers.report_loss(node, LeftBehindCause::Overrun, telemetry);
         }
         count_nak(now, node, outcome, is_refused, telemetry);
+    }
+
+    pub fn on_hold(
+        &mut self,
+        now: Time,
+        from: PacketSource,
+        node: NodeId,
+        hold: &Hold<'_>,
+        telemetry: &mut Telemetry,
+    ) {
+        let session = self.current_session(from, node, hold.session);
+        let Some(session) = session.filter(|session| hold.stamp >= session.hold_stamp) else {
+            return;
+        };
+        session.hold_stamp = hold.stamp;
+        let Some(subscriber) = self.subscribers.get(node) else { return };
+        let held = hold.subscriptions.iter();
+        let known = held.filter(|held| subscriber.patterns.has_subscription(held.subscription));
+        let wait = known.map(|held| self.holds.on_hold(now, node, held)).max().unwrap_or_default();
+        telemetry.subscriber_stats.update(node, |stats| stats.held_back += wait);
+        telemetry.charge(now, node, 0, wait);
     }
 
     pub fn on_fetch(&mut self, from: PacketSource, node: NodeId, fetch: &Fetch<'_>) {

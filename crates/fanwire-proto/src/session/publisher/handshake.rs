@@ -5,7 +5,7 @@ use std::net::IpAddr;
 use super::remote_subscriber::{RemoteSubscriber, TransportMismatch};
 use super::subscribers::RemoteSubscribers;
 use crate::base::budget::{Budget, Shortage};
-use crate::base::config::{Config, Pace};
+use crate::base::config::Config;
 use crate::base::ids::{NodeId, SessionId};
 use crate::base::mac::keyed_hash;
 use crate::base::time::Time;
@@ -131,7 +131,7 @@ impl HandshakeResponder {
             session,
             datagram: self.config.datagram as u16,
             max_stall: self.config.max_stall,
-            unpaced: self.config.pace == Pace::Source,
+            waits_for_sole_subscriber: self.config.waits_for_sole_subscriber,
             declined: false,
             capabilities: capabilities & CAPABILITIES,
         }
@@ -145,5 +145,5 @@ fn may_need_lanes(request: SubscribeRequest<'_>, subscribers: &RemoteSubscribers
             && subscriber.patterns.version == request.packet.version
             && !subscriber.has_abandoned_session(request.packet)
     });
-    !is_repeat && request.packet.patterns.iter().next().is_some()
+    !is_repeat && request.packet.patterns.iter().any(|pattern| !pattern.removed)
 }

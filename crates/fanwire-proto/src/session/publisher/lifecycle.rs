@@ -7,6 +7,7 @@ use super::remote_subscriber::{RemoteSubscriber, all_sessions_ended};
 use super::tx_session::TxSession;
 use crate::base::budget::Shortage;
 use crate::base::ids::{LinkId, NodeId, SessionId};
+use crate::base::interests::PatternChange;
 use crate::base::time::Time;
 use crate::discovery::Move;
 use crate::lane::tx::{ControlLane, DataLane, ReceiverRoute};
@@ -15,11 +16,12 @@ use crate::transport::{PacketSource, Route, Via};
 use crate::wire::{Packet, Subscribe, Welcome};
 
 /// What a Subscribe that is to be answered has changed.
-#[derive(Clone, Copy, Debug)]
+#[derive(Debug)]
 struct AcceptedSubscribe {
     /// `None` if the two nodes have no transport in common.
     route: Option<ReceiverRoute>,
-    has_new_patterns: bool,
+    /// `None` if the request repeats the present version.
+    changes: Option<Vec<PatternChange>>,
     has_new_link: bool,
 }
 
@@ -70,18 +72,20 @@ impl Outbound {
             return;
         }
         let old_version = subscriber.patterns.version;
-        let outcome = subscriber.patterns.on_page(packet, &self.handshake.pattern_budget);
-        let accepted = match outcome {
+        let changes = match subscriber.patterns.on_page(packet, &self.handshake.pattern_budget) {
             PageOutcome::Unanswered => return,
+            PageOutcome::NoBase => return self.reset(from.route(), node),
             PageOutcome::NoRoom => {
                 telemetry.report_shortage(now, node, Shortage::Patterns);
                 return self.defer(request);
             }
-            PageOutcome::Changed | PageOutcome::Repeated => AcceptedSubscribe {
-                route: self.handshake.negotiate(request, heard_by_multicast),
-                has_new_patterns: outcome == PageOutcome::Changed,
-                has_new_link: from.via.link().is_some() && from.route() != subscriber.route.unicast,
-            },
+            PageOutcome::Changed(changes) => Some(changes),
+            PageOutcome::Repeated => None,
+        };
+        let accepted = AcceptedSubscribe {
+            route: self.handshake.negotiate(request, heard_by_multicast),
+            changes,
+            has_new_link: from.via.link().is_some() && from.route() != subscriber.route.unicast,
         };
         // A session outlives a TCP connection, but its rings go with their local link.
         if subscriber.has_abandoned_session(packet)
@@ -112,7 +116,14 @@ impl Outbound {
         let declined = accepted.route.is_none()
             && self.handshake.decline(request, subscriber, &router.topics, telemetry);
 
-        let mut needs_barrier = accepted.has_new_patterns;
+        let mut needs_barrier = accepted.changes.is_some();
+        if let (Some(session), Some(changes)) = (&mut subscriber.session, accepted.changes) {
+            let is_gone = |subscription| !subscriber.patterns.has_subscription(subscription);
+            self.data_plane.history.iter_mut().for_each(|it| it.end_replays(node, is_gone));
+            session.scan.add(changes);
+            // Requests rely on this for the order that `RemoteSubscribers::applied_version` gives.
+            subscriber.patterns.interests.reserved().for_each(|it| session.scan.include(it));
+        }
         match (&mut subscriber.session, accepted.route) {
             (Some(session), _) if accepted.has_new_link => {
                 (subscriber.route.address, subscriber.route.unicast) = (from.address, from.route());
@@ -124,6 +135,7 @@ impl Outbound {
             (None, Some(route)) if !subscriber.patterns.interests.is_empty() => {
                 let lane = ControlLane::open(node, route, &mut router.factory);
                 (subscriber.route, subscriber.session) = (route, Some(TxSession::new(lane)));
+                subscriber.name = packet.name.into();
                 self.stall_detector.start(now);
                 needs_barrier = true;
             }
@@ -136,8 +148,8 @@ impl Outbound {
                 session.lane.socket.core.expedite_heartbeat(now);
             }
             if needs_barrier {
-                router.topics.regroup(node, |topic| subscriber.subscribes_to(topic));
-                self.replan([node], telemetry);
+                let (barriers, cx) = self.barriers(telemetry);
+                barriers.write_scan(node, cx);
                 self.subscribers.on_return(node, &self.data_plane.router.topics, telemetry);
             }
         }
@@ -204,10 +216,10 @@ impl Outbound {
             return;
         };
         session.lane.socket.core.release_all(&mut router.pool);
-        history.iter_mut().for_each(|history| history.on_session_ended(node));
+        history.iter_mut().for_each(|history| history.end_replays(node, |_| true));
         router.lanes.iter_mut().for_each(|lane| lane.core_mut().receivers.remove(node));
-        router.topics.regroup(node, |_| None);
-        self.replan([], telemetry);
+        router.topics.remove_node(node);
+        self.replan(telemetry);
     }
 
     /// Goes on without a subscriber that is alive but stalled, and tells it so until it subscribes

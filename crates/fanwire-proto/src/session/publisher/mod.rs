@@ -7,7 +7,8 @@
 //! | `DataPlane` | Topics, data lanes and retained messages: all that a publish touches |
 //! | `RemoteSubscribers` | Each subscribing node's patterns, session and control lane |
 //! | `HandshakeResponder` | Cookies, and the terms on which a session is opened |
-//! | `Barriers` | The barriers that move subscribers between data lanes |
+//! | `Barriers` | The barriers that move subscriptions between data lanes |
+//! | `Holds` | The subscriptions that hold back their topics on shared lanes |
 //! | `StallDetector` | Which subscribers make no progress |
 //!
 //! Its methods are grouped by what they react to: the application and the duty cycle (`outbound`),
@@ -18,7 +19,9 @@ mod data_plane;
 mod direct;
 mod feedback;
 mod handshake;
+mod holds;
 mod join_delay;
+mod lane_change;
 mod lifecycle;
 mod outbound;
 mod patterns;
@@ -27,6 +30,7 @@ mod replies;
 mod sequence_snapshot;
 mod stall_detector;
 mod subscribers;
+mod topic_scan;
 mod tx_session;
 
 pub use data_plane::{Claim, PublishError, Readiness, TopicError, WhenFull};

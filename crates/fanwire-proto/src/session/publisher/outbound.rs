@@ -8,6 +8,7 @@ use super::barriers::{BarrierContext, Barriers};
 use super::data_plane::{DataPlane, TopicError};
 use super::direct::DirectSend;
 use super::handshake::HandshakeResponder;
+use super::holds::Holds;
 use super::remote_subscriber::{TransportMismatch, all_sessions_ended};
 use super::replies::ReplyQueue;
 use super::stall_detector::StallDetector;
@@ -16,10 +17,11 @@ use crate::base::budget::Budget;
 use crate::base::config::Config;
 use crate::base::ids::{BarrierId, NodeId, TopicId};
 use crate::base::limits::MAX_TOPICS;
+use crate::base::policy::TopicPolicy;
 use crate::base::time::Time;
 use crate::peer_repair::AckRequests;
-use crate::routing::Router;
-use crate::telemetry::Telemetry;
+use crate::routing::{Policies, Router};
+use crate::telemetry::{LeftBehindCause, Telemetry};
 use crate::transport::{PathLimits, TxContext};
 use crate::wire::{Header, Unreachable};
 
@@ -32,6 +34,7 @@ pub(crate) struct Outbound {
     pub unreachable: Unreachable,
     pub(super) handshake: HandshakeResponder,
     pub(super) stall_detector: StallDetector,
+    pub(super) holds: Holds,
     /// Only under `repair = peers`.
     pub(super) ack_requests: Option<Box<AckRequests>>,
     barriers: Barriers,
@@ -46,8 +49,12 @@ impl Outbound {
             unreachable: Unreachable::default(),
             handshake: HandshakeResponder::new(config, budget, secret),
             stall_detector: StallDetector::new(config),
+            holds: Holds::new(),
             ack_requests: AckRequests::new(config, header.source),
-            barriers: Barriers::new(BarrierId(config.initial_sequence.packets)),
+            barriers: Barriers::new(
+                BarrierId(config.initial_sequence.packets),
+                config.topics_per_barrier,
+            ),
         }
     }
 
@@ -62,24 +69,31 @@ impl Outbound {
         &mut self.data_plane.router
     }
 
-    /// `name` must be a valid topic. The same name gives the same topic again.
+    /// `name` must be a valid topic. The same name gives the same topic again. Without a
+    /// `policy`, a new topic has the node's.
     pub fn open_topic(
         &mut self,
         now: Time,
         name: &str,
+        policy: Option<&TopicPolicy>,
         telemetry: &mut Telemetry,
     ) -> Result<TopicId, TopicError> {
         if self.data_plane.is_closed() {
             return Err(TopicError::Closed);
         }
         if let Some(topic) = self.router().topics.find(name) {
-            return Ok(topic);
+            let agrees = policy.is_none_or(|it| it == self.router().topics.policy_of(topic));
+            return if agrees { Ok(topic) } else { Err(TopicError::OtherPolicy(topic)) };
         }
         if self.router().topics.len() >= MAX_TOPICS {
             return Err(TopicError::TooMany);
         }
-        let subscribers = self.subscribers.iter().filter_map(|s| s.subscribes_to(name)).collect();
-        let topic = self.data_plane.add_topic(now, name, subscribers);
+        let id = policy.map_or(Some(Policies::NODE), |policy| self.router_mut().add_policy(policy));
+        let id = id.ok_or(TopicError::TooManyPolicies)?;
+        let policy = self.data_plane.router.topics.policies.get(id);
+        self.stall_detector.allow_for(policy.max_stall);
+        let subscribers = self.subscribers.iter().flat_map(|s| s.subscribers_of(name, policy));
+        let topic = self.data_plane.add_topic(now, name, id, subscribers.collect());
         // A node that wants the topic but cannot have it is made to ask again, and so is told.
         for subscriber in self
             .subscribers
@@ -91,8 +105,8 @@ impl Outbound {
             self.replies.push(subscriber.route.unicast, reset);
         }
         let set = self.router().topics.set_of(topic);
-        if !set.has_lanes() && !set.subscribers.is_empty() {
-            self.replan([], telemetry);
+        if set.lanes.is_empty() && !set.subscribers.is_empty() {
+            self.replan(telemetry);
         }
         self.data_plane.bind(topic, name);
         Ok(topic)
@@ -102,18 +116,27 @@ impl Outbound {
     pub fn topic_subscribers(&self, topic: TopicId) -> impl Iterator<Item = (NodeId, usize)> {
         let topics = &self.router().topics;
         let name = &topics.get(topic).name;
-        topics.set_of(topic).subscribers.iter().filter_map(|subscriber| {
-            let count = self.subscribers.get(subscriber.node)?.started_subscriptions(name);
-            (count > 0).then_some((subscriber.node, count))
+        topics.set_of(topic).nodes().filter_map(|node| {
+            let count = self.subscribers.get(node)?.started_subscriptions(name);
+            (count > 0).then_some((node, count))
         })
     }
 
     /// Uses up a topic's next sequence number without a message, and tells its subscribers.
-    pub fn skip_message(&mut self, topic: TopicId, telemetry: &mut Telemetry) {
+    pub fn skip_message(&mut self, topic: TopicId) {
         self.data_plane.skip(topic);
-        for subscriber in self.router().topics.set_of(topic).subscribers.clone() {
-            let (barriers, cx) = self.barriers(telemetry);
-            barriers.write_snapshot(subscriber.node, cx);
+        for node in self.data_plane.router.topics.set_of(topic).nodes() {
+            self.subscribers.session_mut(node).into_iter().for_each(|it| it.snapshots.request());
+        }
+        self.subscribers.schedule_slice(Time::ZERO);
+    }
+
+    /// Before a message that would hold a lane up for long, takes the subscriptions that do not want
+    /// its topic off the topic's lanes.
+    #[cold]
+    pub fn isolate_large_messages(&mut self, topic: TopicId, telemetry: &mut Telemetry) {
+        if self.router_mut().on_large_message(topic) {
+            self.replan(telemetry);
         }
     }
 
@@ -127,26 +150,23 @@ impl Outbound {
         }
     }
 
-    fn barriers<'a>(
+    /// For writing a barrier, which may change any lane and any subscriber set.
+    pub(super) fn barriers<'a>(
         &'a mut self,
         telemetry: &'a mut Telemetry,
     ) -> (&'a mut Barriers, BarrierContext<'a>) {
+        if !self.data_plane.is_closed() {
+            self.invalidate_views();
+        }
+        self.holds.invalidate();
         let Self { barriers, data_plane, subscribers, .. } = self;
         (barriers, BarrierContext { data_plane, subscribers, telemetry })
     }
 
-    /// Gives every subscriber set its lanes. The subscribers whose lanes change, and those in
-    /// `changed`, are sent a barrier.
-    pub(super) fn replan(
-        &mut self,
-        changed: impl IntoIterator<Item = NodeId>,
-        telemetry: &mut Telemetry,
-    ) {
-        if !self.data_plane.is_closed() {
-            self.invalidate_views();
-        }
+    /// Gives every subscriber set its lanes. The subscribers whose lanes change are sent a barrier.
+    pub(super) fn replan(&mut self, telemetry: &mut Telemetry) {
         let (barriers, cx) = self.barriers(telemetry);
-        barriers.replan(changed, cx);
+        barriers.replan(cx);
     }
 
     pub(super) fn invalidate_views(&mut self) {
@@ -182,8 +202,17 @@ impl Outbound {
         if now >= self.stall_detector.due() {
             self.check_for_stalls(now, telemetry);
         }
-        if self.subscribers.is_snapshot_due(now) {
-            self.write_snapshots(now, telemetry);
+        if self.subscribers.is_slice_due(now)
+            && let Some(node) = self.subscribers.take_due_slice(now)
+        {
+            let (barriers, cx) = self.barriers(telemetry);
+            barriers.write_due_slice(now, node, cx);
+        }
+        if !self.data_plane.is_closed() && self.router_mut().is_plan_stale(now) {
+            self.replan(telemetry);
+        }
+        if now >= self.holds.due() {
+            self.holds.apply(now, &mut self.data_plane.router.topics);
         }
         if let Some(ack_requests) = &mut self.ack_requests
             && ack_requests.poll_views(now, self.subscribers.len())
@@ -202,18 +231,10 @@ impl Outbound {
         let lanes = &mut self.data_plane.router.lanes;
         let stalls = self.stall_detector.check(now, lanes, &mut self.subscribers);
         self.unreachable.stalled = stalls.suspects;
-        stalls.expired.into_iter().for_each(|node| self.evict_stalled(node, telemetry));
-    }
-
-    fn write_snapshots(&mut self, now: Time, telemetry: &mut Telemetry) {
-        let due = self.subscribers.take_due_snapshots(now, self.router().topics.len());
-        // The closing barrier has had a complete snapshot already.
-        if !self.data_plane.is_closed() {
-            for node in due {
-                let (barriers, cx) = self.barriers(telemetry);
-                barriers.write_snapshot(node, cx);
-            }
+        for node in stalls.passed_over {
+            self.subscribers.report_loss(node, LeftBehindCause::Stalled, telemetry);
         }
+        stalls.expired.into_iter().for_each(|node| self.evict_stalled(node, telemetry));
     }
 
     /// The second step: sends the replies, and what is due on the control lanes.
@@ -245,7 +266,7 @@ impl Outbound {
             .take_deadline(now)
             .min(join_delay.deadline(search_end))
             .min(self.subscribers.deadline())
-            .min(self.stall_detector.due())
+            .min(self.stall_detector.due().min(self.holds.due()))
             .min(ack_requests.map_or(Time::NEVER, |requests| requests.deadline(&router.lanes)))
             .min(history.as_ref().map_or(Time::NEVER, |history| history.deadline()))
     }
@@ -253,9 +274,8 @@ impl Outbound {
     /// Ends every stream, behind what has been published.
     pub fn end(&mut self, aborted: bool, telemetry: &mut Telemetry) {
         self.data_plane.close();
-        self.barriers.close(aborted);
-        let with_sessions = self.subscribers.iter().filter(|s| s.session.is_some());
-        self.replan(with_sessions.map(|s| s.node).collect::<Vec<_>>(), telemetry);
+        let (barriers, cx) = self.barriers(telemetry);
+        barriers.close(aborted, cx);
         self.router_mut().lanes.iter_mut().for_each(|lane| lane.core_mut().awaiting_ack = true);
     }
 

@@ -5,6 +5,8 @@ use std::time::Duration;
 use super::patterns::RemotePatterns;
 use super::tx_session::TxSession;
 use crate::base::ids::{NodeId, SessionId, Version};
+use crate::base::interests::Interest;
+use crate::base::policy::TopicPolicy;
 use crate::base::time::{Backoff, Time};
 use crate::lane::tx::{DeliveryMode, LaneKind, ReceiverRoute};
 use crate::routing::{Router, TopicSubscriber};
@@ -27,6 +29,8 @@ pub(super) enum TransportMismatch {
 #[derive(Debug)]
 pub(super) struct RemoteSubscriber {
     pub node: NodeId,
+    /// The name that the setting `paced-by` goes by.
+    pub name: Box<str>,
     pub route: ReceiverRoute,
     pub challenge: u64,
     pub patterns: RemotePatterns,
@@ -44,6 +48,7 @@ impl RemoteSubscriber {
     pub fn new(node: NodeId, from: PacketSource, challenge: u64) -> Self {
         Self {
             node,
+            name: Box::default(),
             route: ReceiverRoute::back_to(from),
             challenge,
             patterns: RemotePatterns::default(),
@@ -55,23 +60,30 @@ impl RemoteSubscriber {
         }
     }
 
-    /// `None` if it has no session, or does not want the topic.
-    pub fn subscribes_to(&self, topic: &str) -> Option<TopicSubscriber> {
-        self.session.as_ref()?;
-        let interests = self.patterns.interests.matching(topic);
-        let binding = interests.map(|interest| !interest.passive).max()?;
+    /// Its subscriptions that want a topic, in rising order. Without a session it has none.
+    pub fn subscribers_of(&self, topic: &str, policy: &TopicPolicy) -> Vec<TopicSubscriber> {
         let reads_rings = self.route.mode == DeliveryMode::Ring;
-        let lane_kind = if reads_rings { LaneKind::Ring } else { LaneKind::Network };
-        Some(TopicSubscriber { node: self.node, lane_kind, binding })
+        let subscriber = |interest: Interest| TopicSubscriber {
+            node: self.node,
+            subscription: interest.subscription,
+            lane_kind: if reads_rings { LaneKind::Ring } else { LaneKind::Network },
+            binding: !interest.passive && policy.flow.is_paced_by(&self.name),
+            is_unicast: self.route.mode == DeliveryMode::Unicast,
+        };
+        let interests = self.session.iter().flat_map(|_| self.patterns.interests.matching(topic));
+        let mut subscribers: Vec<_> = interests.map(subscriber).collect();
+        subscribers.sort_unstable();
+        subscribers.dedup_by_key(|subscriber| subscriber.subscription);
+        subscribers
     }
 
     /// How many of its subscriptions are sure to get the topic's next message.
     pub fn started_subscriptions(&self, topic: &str) -> usize {
         let Some(session) = &self.session else { return 0 };
         let mut started: Vec<_> = self.patterns.interests.matching(topic).collect();
-        started.retain(|interest| interest.subscription.first_version() <= session.started_version);
+        started.retain(|interest| interest.added <= session.started_version);
         started.sort_unstable();
-        started.dedup();
+        started.dedup_by_key(|interest| interest.subscription);
         started.len()
     }
 
@@ -100,7 +112,7 @@ impl RemoteSubscriber {
             && self.route.mode == DeliveryMode::Ring
             && self.session.as_ref().is_some_and(|session| !session.is_established());
         let mut interests = self.patterns.interests.iter();
-        !never_began && interests.any(|(_, i)| i.subscription.first_version() <= version)
+        !never_began && interests.any(|(_, i)| i.added <= version)
     }
 
     /// It was evicted, and has yet to subscribe again and learn exactly what it lost.
@@ -118,7 +130,7 @@ impl RemoteSubscriber {
     pub fn is_worth_waiting_for(&self) -> bool {
         let lacks_direct =
             |session: &TxSession| !session.lane.is_acknowledged_below(session.direct_end);
-        (self.is_evicted() && self.patterns.any_binding) || self.session.iter().any(lacks_direct)
+        (self.is_evicted() && self.patterns.any_binding()) || self.session.iter().any(lacks_direct)
     }
 
     /// Has Evicted repeated to it, until `stop_evicting`.

@@ -3,7 +3,10 @@
 
 use std::time::Duration;
 
+use super::topic_scan::TopicScan;
+use crate::base::ids::TopicId;
 use crate::base::time::Time;
+use crate::routing::Topics;
 
 /// The least time between two snapshots for one subscriber, and what each topic adds to that.
 /// Snapshots are outside the repair limit, so this keeps them to a few megabits a second.
@@ -11,24 +14,40 @@ const INTERVAL: Duration = Duration::from_millis(20);
 const INTERVAL_PER_TOPIC: Duration = Duration::from_micros(100);
 
 #[derive(Debug, Default)]
-pub(super) struct SnapshotTimer {
-    /// The subscriber's count of skips, and how many of them a snapshot has covered.
+pub(super) struct SnapshotSchedule {
+    /// The subscriber's count of skips.
     skips: u64,
-    skips_covered: u64,
+    /// Something has been skipped since the last snapshot began.
+    is_wanted: bool,
     not_before: Time,
+    /// What remains of the snapshot that is under way.
+    scan: TopicScan,
 }
 
-impl SnapshotTimer {
+impl SnapshotSchedule {
     pub fn on_status(&mut self, skips: u64) {
+        self.is_wanted |= skips > self.skips;
         self.skips = self.skips.max(skips);
     }
 
-    pub fn due(&self) -> Time {
-        if self.skips > self.skips_covered { self.not_before } else { Time::NEVER }
+    pub fn request(&mut self) {
+        self.is_wanted = true;
     }
 
-    pub fn fire(&mut self, now: Time, topics: usize) {
-        self.skips_covered = self.skips;
-        self.not_before = now + INTERVAL + INTERVAL_PER_TOPIC * topics as u32;
+    /// When the next slice of a snapshot is due.
+    pub fn due(&self) -> Time {
+        match self.scan.is_done() {
+            false => Time::ZERO,
+            true if self.is_wanted => self.not_before,
+            true => Time::NEVER,
+        }
+    }
+
+    pub fn next_slice(&mut self, now: Time, topics: &Topics, limit: usize) -> Vec<TopicId> {
+        if self.scan.is_done() {
+            (self.scan, self.is_wanted) = (TopicScan::everything(), false);
+            self.not_before = now + INTERVAL + INTERVAL_PER_TOPIC * topics.len() as u32;
+        }
+        self.scan.next_slice(topics, limit)
     }
 }

@@ -1,13 +1,13 @@
 //! Finds the subscribers that make no progress (wire format, "Unreachable publishers").
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use super::subscribers::RemoteSubscribers;
 use crate::base::config::Config;
 use crate::base::ids::{BarrierId, NodeId};
 use crate::base::time::Time;
-use crate::lane::tx::{DataLane, LaneCore};
+use crate::lane::tx::{DataLane, LaneCore, ReceiverState};
 use crate::routing::DataLanes;
 use crate::wire::StalledSet;
 
@@ -21,6 +21,8 @@ pub(super) struct Stalls {
     pub suspects: StalledSet,
     /// The subscribers that have made no progress for `max_stall`, and are to be evicted.
     pub expired: BTreeSet<NodeId>,
+    /// The subscribers that one lane no longer waits for, while another lane still does.
+    pub passed_over: BTreeSet<NodeId>,
 }
 
 #[derive(Debug)]
@@ -28,14 +30,27 @@ pub(super) struct StallDetector {
     due: Time,
     interval: Duration,
     suspect_after: Duration,
+    /// The node's own, for a subscriber that is on no lane.
     max_stall: Duration,
 }
 
 impl StallDetector {
     pub fn new(config: &Config) -> Self {
         let max_stall = config.max_stall.unwrap_or(Duration::MAX);
-        let interval = (max_stall / 8).min(config.beacon_interval()).max(MIN_CHECK_INTERVAL);
-        Self { due: Time::NEVER, interval, suspect_after: config.beacon_interval() / 2, max_stall }
+        let interval = config.beacon_interval();
+        let mut detector =
+            Self { due: Time::NEVER, interval, suspect_after: interval / 2, max_stall };
+        detector.allow_for(config.max_stall);
+        detector
+    }
+
+    /// Checks often enough for a topic with this `max_stall`.
+    pub fn allow_for(&mut self, max_stall: Option<Duration>) {
+        let interval = max_stall.map_or(self.interval, |most| self.interval.min(most / 8));
+        if interval < self.interval && self.due != Time::NEVER {
+            self.due = Time::ZERO;
+        }
+        self.interval = interval.max(MIN_CHECK_INTERVAL);
     }
 
     #[inline]
@@ -55,30 +70,57 @@ impl StallDetector {
         subscribers: &mut RemoteSubscribers,
     ) -> Stalls {
         let mut stalls = Stalls::default();
+        // A session carries all of a subscriber's lanes, so the most patient of them decides.
+        let mut limits = BTreeMap::<NodeId, Duration>::new();
+        for lane in lanes.iter() {
+            for receiver in lane.receivers().iter() {
+                let limit = limits.entry(receiver.node).or_default();
+                *limit = lane.core().terms.max_stall.max(*limit);
+            }
+        }
+        let max_stall = |node| limits.get(&node).copied().unwrap_or(self.max_stall);
+        let could_take_more = |r: &ReceiverState| !r.is_held && !r.is_set_aside;
+        let others_wait = lanes.iter().any(|lane| lane.receivers().staying().any(could_take_more));
         let confirmed = |node| subscribers.session(node).map(|s| s.confirmed).unwrap_or_default();
         for lane in lanes.iter_mut() {
             let has_unsent = !lane.is_drained();
-            let any = self.check_lane(now, lane.core_mut(), has_unsent, confirmed, &mut stalls);
+            lane.core_mut().terms.others_wait = others_wait;
+            let any = self.check_lane(
+                now,
+                lane.core_mut(),
+                has_unsent,
+                confirmed,
+                max_stall,
+                &mut stalls,
+            );
             // A steady stream has no heartbeats, so a reader that waits for its application is
             // never asked for the Status that would say so.
             if any && let DataLane::Ring(ring) = lane {
                 ring.request_status();
             }
         }
-        self.due = Time::NEVER;
+        let mut due = Time::NEVER;
         for subscriber in subscribers.iter_mut() {
             if let Some(session) = &mut subscriber.session {
                 let core = &mut session.lane.socket.core;
                 let has_unsent = !core.is_drained();
-                self.check_lane(now, core, has_unsent, |_| BarrierId::default(), &mut stalls);
+                self.check_lane(
+                    now,
+                    core,
+                    has_unsent,
+                    |_| BarrierId::default(),
+                    max_stall,
+                    &mut stalls,
+                );
             }
             if subscriber.is_evicted() {
                 stalls.suspects.insert(subscriber.node);
             }
             if subscriber.session.is_some() || subscriber.is_evicted() {
-                self.due = now + self.interval;
+                due = now + self.interval;
             }
         }
+        self.due = due;
         stalls
     }
 
@@ -89,6 +131,7 @@ impl StallDetector {
         lane: &mut LaneCore,
         has_unsent: bool,
         confirmed: impl Fn(NodeId) -> BarrierId,
+        max_stall: impl Fn(NodeId) -> Duration,
         stalls: &mut Stalls,
     ) -> bool {
         let (sent, mut any) = (lane.buffer.sent(), false);
@@ -101,8 +144,11 @@ impl StallDetector {
             if stalled_for >= self.suspect_after {
                 stalls.suspects.insert(receiver.node);
             }
-            if stalled_for >= self.max_stall {
+            if stalled_for >= max_stall(receiver.node) {
                 stalls.expired.insert(receiver.node);
+            } else if stalled_for >= lane.terms.max_stall && receiver.is_binding() {
+                receiver.on_probation = true;
+                stalls.passed_over.insert(receiver.node);
             }
         }
         any

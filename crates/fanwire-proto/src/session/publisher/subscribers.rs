@@ -5,7 +5,7 @@ use std::net::SocketAddr;
 
 use super::remote_subscriber::RemoteSubscriber;
 use super::tx_session::TxSession;
-use crate::base::ids::{NodeId, Version};
+use crate::base::ids::{BarrierId, NodeId, Version};
 use crate::base::interests::Interest;
 use crate::base::limits::MAX_PEERS;
 use crate::base::reception::Reception;
@@ -25,8 +25,8 @@ pub(crate) struct RemoteSubscribers {
     send_due: Time,
     /// A control lane waits for room in a socket.
     is_lagging: bool,
-    /// No sequence snapshot is due before this.
-    snapshots_due: Time,
+    /// No slice of a scan or of a sequence snapshot is due before this.
+    slices_due: Time,
 }
 
 impl RemoteSubscribers {
@@ -36,7 +36,7 @@ impl RemoteSubscribers {
             evicted_idle: BTreeMap::new(),
             send_due: Time::NEVER,
             is_lagging: false,
-            snapshots_due: Time::NEVER,
+            slices_due: Time::NEVER,
         }
     }
 
@@ -100,7 +100,7 @@ impl RemoteSubscribers {
 
     /// The version of the node's patterns that is in force; `None` until its session is
     /// established. Each change is a barrier, so a direct message that is sent after a change
-    /// arrives behind all that was published before it.
+    /// arrives behind all that was published before it on reserved topics.
     pub fn applied_version(&self, node: NodeId) -> Option<Version> {
         self.session(node).filter(|s| s.is_established()).map(|session| session.applied_version)
     }
@@ -157,31 +157,26 @@ impl RemoteSubscribers {
 
     #[inline]
     pub(super) fn deadline(&self) -> Time {
-        self.send_due.min(self.snapshots_due)
+        self.send_due.min(self.slices_due)
     }
 
-    pub(super) fn schedule_snapshot(&mut self, due: Time) {
-        self.snapshots_due = self.snapshots_due.min(due);
+    pub(super) fn schedule_slice(&mut self, due: Time) {
+        self.slices_due = self.slices_due.min(due);
     }
 
     #[inline]
-    pub(super) fn is_snapshot_due(&self, now: Time) -> bool {
-        now >= self.snapshots_due
+    pub(super) fn is_slice_due(&self, now: Time) -> bool {
+        now >= self.slices_due
     }
 
-    /// The subscribers that are now to be sent a sequence snapshot.
-    pub(super) fn take_due_snapshots(&mut self, now: Time, topics: usize) -> Vec<NodeId> {
-        self.snapshots_due = Time::NEVER;
-        let mut due = Vec::new();
-        for (&node, subscriber) in &mut self.table {
-            let Some(session) = &mut subscriber.session else { continue };
-            if now >= session.snapshot_due() {
-                session.snapshots.fire(now, topics);
-                due.push(node);
-            }
-            self.snapshots_due = self.snapshots_due.min(session.snapshot_due());
-        }
-        due
+    /// The subscriber that has waited longest for a slice of a scan or of a sequence snapshot.
+    /// Only one is served in a duty cycle, so that data leaves in between.
+    pub(super) fn take_due_slice(&mut self, now: Time) -> Option<NodeId> {
+        let sessions = self.iter().filter_map(|it| Some((it.node, it.session.as_ref()?)));
+        let due = sessions.map(|(node, it)| (it.slice_due().max(now), it.confirmed, node));
+        let (due, _, node) = due.min().unwrap_or((Time::NEVER, BarrierId::default(), 0.into()));
+        self.slices_due = due;
+        (due <= now).then_some(node)
     }
 
     /// Counts a subscriber that loses messages but keeps its session as left behind, once for each
@@ -204,7 +199,7 @@ impl RemoteSubscribers {
     /// that are created in its absence, unless it is passive.
     pub(super) fn note_evicted_idle(&mut self, node: NodeId, cause: LeftBehindCause) {
         let Some(subscriber) = self.table.get(&node) else { return };
-        if subscriber.session.is_some() && subscriber.patterns.any_binding {
+        if subscriber.session.is_some() && subscriber.patterns.any_binding() {
             if self.evicted_idle.len() >= MAX_PEERS {
                 self.evicted_idle.pop_first();
             }
@@ -217,9 +212,7 @@ impl RemoteSubscribers {
     pub(super) fn on_return(&mut self, node: NodeId, topics: &Topics, telemetry: &mut Telemetry) {
         let Some((version, cause)) = self.evicted_idle.remove(&node) else { return };
         let Some(subscriber) = self.get(node) else { return };
-        let was_owed = |interest: Interest| {
-            !interest.passive && interest.subscription.first_version() <= version
-        };
+        let was_owed = |interest: Interest| !interest.passive && interest.added <= version;
         let mut used = topics.iter().filter(|(_, topic)| topic.published() > 0);
         if used.any(|(_, topic)| subscriber.patterns.interests.matching(&topic.name).any(was_owed))
         {

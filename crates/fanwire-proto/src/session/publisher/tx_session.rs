@@ -1,10 +1,12 @@
 //! A publisher's end of one session: its control lane, and how far the subscriber has followed the
 //! barriers on it.
 
-use super::sequence_snapshot::SnapshotTimer;
+use super::sequence_snapshot::SnapshotSchedule;
+use super::topic_scan::TopicScan;
 use crate::base::ids::{BarrierId, SessionId, Version};
 use crate::base::time::Time;
 use crate::lane::tx::ControlLane;
+use crate::wire::Begin;
 
 #[derive(Debug)]
 pub(super) struct TxSession {
@@ -13,12 +15,17 @@ pub(super) struct TxSession {
     /// reported as complete.
     last_barrier: BarrierId,
     pub confirmed: BarrierId,
-    /// The version of the patterns that the last barrier applied, and the first barrier that did.
+    /// The last version of the patterns that has been applied to every topic, and the barrier that
+    /// completed it.
     pub applied_version: Version,
     applied_at: BarrierId,
     /// The subscriber is known to have started every subscription up to this version.
     pub started_version: Version,
-    pub snapshots: SnapshotTimer,
+    /// The topics that later versions have yet to be applied to.
+    pub scan: TopicScan,
+    pub snapshots: SnapshotSchedule,
+    /// The stamp of the latest Hold.
+    pub hold_stamp: u64,
     /// The subscriber has been counted as left behind, though the session goes on.
     pub loss_reported: bool,
     /// One past the last packet with part of a direct message that a closing node waits for.
@@ -34,7 +41,9 @@ impl TxSession {
             applied_version: Version::default(),
             applied_at: BarrierId::default(),
             started_version: Version::default(),
-            snapshots: SnapshotTimer::default(),
+            snapshots: SnapshotSchedule::default(),
+            scan: TopicScan::everything(),
+            hold_stamp: 0,
             loss_reported: false,
             direct_end: 0,
         }
@@ -50,11 +59,11 @@ impl TxSession {
         self.confirmed > BarrierId::default()
     }
 
-    /// A barrier that applies `version` of the patterns has been written to the control lane.
-    pub fn on_barrier_written(&mut self, barrier: BarrierId, version: Version) {
+    /// A barrier has been written to the control lane.
+    pub fn on_barrier_written(&mut self, Begin { barrier, version, partial, .. }: Begin) {
         self.last_barrier = barrier;
         self.lane.socket.core.awaiting_ack = true;
-        if self.applied_version < version {
+        if !partial && self.applied_version < version {
             (self.applied_version, self.applied_at) = (version, barrier);
         }
     }
@@ -72,8 +81,13 @@ impl TxSession {
         true
     }
 
-    /// A sequence snapshot waits for the barriers before it, so at most one is ever under way.
-    pub fn snapshot_due(&self) -> Time {
-        if self.confirmed == self.last_barrier { self.snapshots.due() } else { Time::NEVER }
+    /// When the next slice of the scan, or else of a sequence snapshot, is due. A slice waits for
+    /// the barriers before it, so at most one is ever under way.
+    pub fn slice_due(&self) -> Time {
+        match self.confirmed == self.last_barrier {
+            true if self.scan.is_done() => self.snapshots.due(),
+            true => Time::ZERO,
+            false => Time::NEVER,
+        }
     }
 }

@@ -8,10 +8,10 @@ use super::handshake::{SubscribeParams, SubscriberHandshake};
 use super::socket_ops::PendingSocketOps;
 use crate::base::config::{Config, Transport};
 use crate::base::ids::{NodeId, Version};
-use crate::base::limits::BASE_PACKET;
+use crate::base::limits::{BASE_PACKET, MAX_NAME};
 use crate::base::rtt::RttEstimator;
 use crate::base::time::Time;
-use crate::delivery::Subscriptions;
+use crate::delivery::{PatternPages, Subscriptions};
 use crate::discovery::Move;
 use crate::lane::rx::RxPath;
 use crate::telemetry::{Notice, Telemetry};
@@ -70,6 +70,8 @@ pub(super) struct PublisherConnection {
     pub address: SocketAddr,
     pub liveness: Liveness,
     pub target: SubscribeTarget,
+    /// The version of the patterns that the publisher has confirmed in the present session, or 0.
+    pub confirmed: Version,
     pub connector: Connector,
     pub handshake: SubscriberHandshake,
     /// The estimate that the next session starts with.
@@ -89,6 +91,7 @@ impl PublisherConnection {
             address: discovered.address,
             liveness: Liveness::Live,
             target: SubscribeTarget::default(),
+            confirmed: Version::default(),
             connector: Connector::new(config, discovered.transport, discovered.tcp_port),
             handshake: SubscriberHandshake::new(secret),
             round_trip: RttEstimator::default(),
@@ -119,7 +122,6 @@ impl PublisherConnection {
         RxPath {
             round_trip: self.round_trip,
             datagram: usize::from(welcome.datagram).max(BASE_PACKET),
-            unpaced: welcome.unpaced,
             max_stall: welcome.max_stall,
             kind: self.connector.kind,
             falls_back: self.connector.is_auto(),
@@ -133,6 +135,16 @@ impl PublisherConnection {
             self.handshake.restart();
         } else {
             self.handshake.stop();
+        }
+    }
+
+    /// As `set_target`, but lets a request for earlier patterns be answered first.
+    pub fn change_target(&mut self, target: SubscribeTarget) {
+        let is_asking = self.handshake.is_running() && !self.handshake.is_probe;
+        if is_asking && self.confirmed > Version::default() && target.has_patterns {
+            self.target = target;
+        } else {
+            self.set_target(target);
         }
     }
 
@@ -251,17 +263,21 @@ impl PublisherConnection {
         self.connector.connect(now, self.publisher, self.address, tx);
         let solicits = self.check_reachability(now, progress, config, socket_ops, tx.telemetry);
         if let Some(route) = self.route() {
-            let no_patterns = [Vec::new()];
+            let (SubscribeTarget { version, has_patterns }, base) = (self.target, self.confirmed);
+            // Without a cookie the patterns would be ignored.
+            let has_patterns = has_patterns && self.handshake.cookie != 0;
+            let pages = || {
+                if has_patterns { subscriptions.pages(base) } else { PatternPages::empty(version) }
+            };
             let params = SubscribeParams {
                 interface: config.interface,
                 private: config.private,
                 transport: config.transport,
                 hears_multicast: self.hears_multicast,
                 no_rings: self.no_rings,
-                version: self.target.version,
-                pages: if self.target.has_patterns { subscriptions.pages() } else { &no_patterns },
+                name: &config.name[..config.name.floor_char_boundary(MAX_NAME)],
             };
-            self.handshake.send(now, (self.publisher, route), params, tx);
+            self.handshake.send(now, (self.publisher, route), params, pages, tx);
         }
         solicits
     }

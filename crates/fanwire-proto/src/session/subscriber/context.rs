@@ -7,7 +7,9 @@ use crate::base::ids::NodeId;
 use crate::base::pool::Pool;
 use crate::base::rng::Rng;
 use crate::base::time::Time;
-use crate::delivery::{DeliveryBudgets, DeliveryContext, Sink, Subscriptions};
+use crate::delivery::{
+    Backlogs, DeliveryBudgets, DeliveryContext, FullQueues, Sink, Subscriptions,
+};
 use crate::lane::rx::LaneContext;
 use crate::telemetry::Telemetry;
 
@@ -29,6 +31,7 @@ pub(super) struct LocalNode {
 #[derive(Debug)]
 pub(super) struct RxResources {
     pub subscriptions: Subscriptions,
+    pub full_queues: FullQueues,
     pub pool: Pool,
     pub budgets: DeliveryBudgets,
     pub socket_ops: PendingSocketOps,
@@ -40,6 +43,7 @@ impl RxResources {
     pub fn new(config: &Config, budget: &Budget, own_id: NodeId, seed: u64) -> Self {
         Self {
             subscriptions: Subscriptions::default(),
+            full_queues: FullQueues::new(Backlogs::new(config, budget)),
             pool: Pool::new(config.memory / 2),
             budgets: DeliveryBudgets::new(budget),
             socket_ops: PendingSocketOps::default(),
@@ -51,9 +55,9 @@ impl RxResources {
     #[inline]
     pub fn context<'a, 'rx: 'a>(&'a mut self, rx: RxContext<'rx>) -> SessionContext<'a> {
         let RxContext { now, sink, telemetry } = rx;
-        let Self { subscriptions, pool, budgets, socket_ops, rng, local } = self;
+        let Self { subscriptions, full_queues, pool, budgets, socket_ops, rng, local } = self;
         let lane = LaneContext { now, telemetry, pool, rng };
-        let delivery = DeliveryContext { lane, sink, subscriptions, budgets };
+        let delivery = DeliveryContext { lane, sink, subscriptions, full_queues, budgets };
         SessionContext { delivery, socket_ops, local: *local }
     }
 }

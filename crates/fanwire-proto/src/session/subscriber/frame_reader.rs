@@ -1,8 +1,10 @@
 //! Reads a data lane's frames into the streams, and stops at barriers.
 
+use std::time::Duration;
+
 use crate::base::config::Transport;
 use crate::base::ids::{BarrierId, SessionId};
-use crate::delivery::{DeliveryContext, DeliveryOrder, Messages, Streams};
+use crate::delivery::{DeliveryContext, DeliveryOrder, LaneScope, Messages, Reading, Streams};
 use crate::lane::rx::{AssemblyResult, FragmentAssembler, MAX_SMALL_MESSAGE, ReadResult};
 use crate::peer_repair::ViewAssembler;
 use crate::wire::{Fragment, Frame};
@@ -15,6 +17,17 @@ pub(super) struct SessionPosition {
     pub barrier: BarrierId,
 }
 
+/// Where a frame lies.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct FramePlace<'a> {
+    pub at: SessionPosition,
+    pub scope: &'a LaneScope,
+    /// The number of its packet or record.
+    pub packet: u64,
+    /// The longest `max_delay` whose reader has gone past that packet.
+    pub overtaken: Option<Duration>,
+}
+
 #[derive(Debug)]
 pub(super) struct FrameReader {
     order: DeliveryOrder,
@@ -22,6 +35,8 @@ pub(super) struct FrameReader {
     pub transport: Transport,
     /// The last barrier that the reader has reached. It reads no further until that is complete.
     pub reached: BarrierId,
+    /// The last packet from which it has read a frame.
+    pub last_read: u64,
     pub assembler: FragmentAssembler,
     pub view: ViewAssembler,
 }
@@ -29,7 +44,7 @@ pub(super) struct FrameReader {
 impl FrameReader {
     pub fn new(order: DeliveryOrder, transport: Transport, reached: BarrierId) -> Self {
         let (assembler, view) = Default::default();
-        Self { order, transport, reached, assembler, view }
+        Self { order, transport, reached, last_read: 0, assembler, view }
     }
 
     /// Whether the reader waits for the session to complete a barrier.
@@ -42,30 +57,33 @@ impl FrameReader {
     pub fn read(
         &mut self,
         frame: Frame<'_>,
-        at: SessionPosition,
+        place: FramePlace<'_>,
         streams: &mut Streams,
         cx: &mut DeliveryContext,
     ) -> ReadResult {
+        let FramePlace { at, scope, packet, overtaken } = place;
         if self.is_at_barrier(at) {
             return ReadResult::Blocked;
         }
+        self.last_read = packet;
+        let reading = Reading { scope, order: self.order, transport: self.transport, overtaken };
         match frame {
-            Frame::Run(run) => {
-                return streams.deliver(Messages::Run(run), self.order, self.transport, cx);
+            Frame::Run(run) => return streams.deliver(Messages::Run(run), reading, cx),
+            Frame::Fragment(fragment) => {
+                return self.read_fragment(&fragment, reading, streams, cx);
             }
-            Frame::Fragment(fragment) => return self.read_fragment(&fragment, streams, cx),
             Frame::Bind { topic, name } => {
-                let version = streams.applied_version();
-                if !streams.can_bind_topic((topic, name), version, cx) {
+                if !streams.can_bind_topic((topic, name), Some(scope), cx) {
                     return ReadResult::Blocked;
                 }
-                streams.bind_topic((topic, name), 1, version, cx);
+                streams.bind_topic((topic, name), 1, Some(scope), cx);
             }
+            Frame::MaxStall { topic, max_stall } => streams.set_max_stall(topic, max_stall),
             Frame::Barrier { barrier, sessions } if sessions.iter().any(|id| id == at.session) => {
                 self.reached = self.reached.max(barrier);
             }
             Frame::UnknownMessages(header) if self.order == DeliveryOrder::InOrder => {
-                streams.skip_to(header.topic, header.end(), cx);
+                streams.skip_to(header.topic, header.end(), |it| scope.serves(it), cx);
             }
             Frame::RegionView(page) if self.order == DeliveryOrder::InOrder => self.view.add(&page),
             _ => {}
@@ -77,12 +95,15 @@ impl FrameReader {
     pub fn read_messages(
         &mut self,
         frame: Frame<'_>,
+        scope: &LaneScope,
         streams: &mut Streams,
         cx: &mut DeliveryContext,
     ) {
+        let reading =
+            Reading { scope, order: self.order, transport: self.transport, overtaken: None };
         match frame {
-            Frame::Run(run) => streams.deliver(Messages::Run(run), self.order, self.transport, cx),
-            Frame::Fragment(fragment) => self.read_fragment(&fragment, streams, cx),
+            Frame::Run(run) => streams.deliver(Messages::Run(run), reading, cx),
+            Frame::Fragment(fragment) => self.read_fragment(&fragment, reading, streams, cx),
             _ => return,
         };
     }
@@ -90,21 +111,26 @@ impl FrameReader {
     fn read_fragment(
         &mut self,
         fragment: &Fragment,
+        reading: Reading<'_>,
         streams: &mut Streams,
         cx: &mut DeliveryContext,
     ) -> ReadResult {
         let is_in_order = self.order == DeliveryOrder::InOrder;
         // A reader that runs ahead must not take memory that the in-order reader may wait for.
-        if streams.wants(fragment.topic) && (is_in_order || fragment.total <= MAX_SMALL_MESSAGE) {
+        if streams.wants(fragment.topic, reading.scope)
+            && (is_in_order || fragment.total <= MAX_SMALL_MESSAGE)
+        {
             match self.assembler.add(cx.lane.now, fragment, cx.lane.pool, &cx.budgets.all) {
                 AssemblyResult::Incomplete => return ReadResult::Consumed,
                 AssemblyResult::Blocked => return ReadResult::Blocked,
-                AssemblyResult::Lost if is_in_order => streams.lose_message(fragment, cx),
+                AssemblyResult::Lost if is_in_order => {
+                    streams.lose_message(fragment, reading.scope, cx)
+                }
                 AssemblyResult::Lost => {}
                 AssemblyResult::Complete(data) => {
                     let &Fragment { topic, seq, .. } = fragment;
                     let message = Messages::Reassembled { topic, seq, data };
-                    let result = streams.deliver(message, self.order, self.transport, cx);
+                    let result = streams.deliver(message, reading, cx);
                     if result == ReadResult::Blocked {
                         return result;
                     }

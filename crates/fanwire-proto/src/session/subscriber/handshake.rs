@@ -7,6 +7,7 @@ use crate::base::config::Transport;
 use crate::base::ids::{NodeId, SessionId, Version};
 use crate::base::mac::keyed_hash;
 use crate::base::time::{Backoff, Time};
+use crate::delivery::PatternPages;
 use crate::transport::{Route, TxContext, Via};
 use crate::wire::{CAPABILITIES, List, Packet, Subscribe};
 
@@ -32,8 +33,7 @@ pub(super) struct SubscribeParams<'a> {
     pub transport: Option<Transport>,
     pub hears_multicast: bool,
     pub no_rings: bool,
-    pub version: Version,
-    pub pages: &'a [Vec<u8>],
+    pub name: &'a str,
 }
 
 /// Repeats Subscribe packets until the publisher has confirmed this node's patterns.
@@ -53,6 +53,9 @@ pub(super) struct SubscriberHandshake {
     pub is_probe: bool,
     /// Fires once for each round through all pages.
     timer: Backoff,
+    /// What the present round sends. A change of patterns waits for the next round, so that rounds
+    /// come to an end however fast the changes come.
+    round: PatternPages,
     next_page: usize,
     next_burst: Time,
     /// Since when there has been no Welcome, and how far the session had been read by then.
@@ -70,6 +73,7 @@ impl SubscriberHandshake {
             abandoned: SessionId::NONE,
             is_probe: false,
             timer: Backoff::STOPPED,
+            round: PatternPages::empty(Version::default()),
             next_page: 0,
             next_burst: Time::ZERO,
             unanswered: None,
@@ -121,16 +125,24 @@ impl SubscriberHandshake {
         self.timer.due().max(self.next_burst)
     }
 
-    /// Sends the next burst of pages.
+    /// The version of the patterns that was last sent.
+    pub fn version_sent(&self) -> Version {
+        self.round.version
+    }
+
+    /// Sends the next burst of pages. `patterns` gives those of a new round.
     pub fn send(
         &mut self,
         now: Time,
         (publisher, route): (NodeId, Route),
         params: SubscribeParams,
+        patterns: impl FnOnce() -> PatternPages,
         tx: &mut TxContext,
     ) {
-        // Without a cookie the patterns would be ignored.
-        let pages = if self.cookie == 0 { &[Vec::new()] } else { params.pages };
+        if self.next_page == 0 {
+            self.round = patterns();
+        }
+        let PatternPages { version, base, pages } = self.round.clone();
         let burst = self.next_page..pages.len().min(self.next_page + PAGES_PER_BURST);
         self.next_page = if burst.end < pages.len() { burst.end } else { 0 };
         if self.next_page == 0 {
@@ -156,10 +168,12 @@ impl SubscriberHandshake {
                 no_rings: params.no_rings,
                 private: params.private,
                 capabilities: CAPABILITIES,
-                version: params.version,
+                version,
                 page: page as u16,
                 pages: pages.len() as u16,
                 patterns: List::from_encoded(&pages[page]),
+                base,
+                name: if self.cookie == 0 { "" } else { params.name },
             };
             tx.send_unasked(route, &Packet::Subscribe(subscribe));
         }

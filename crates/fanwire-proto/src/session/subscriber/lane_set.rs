@@ -3,21 +3,23 @@
 
 use std::collections::VecDeque;
 
+use super::assignments::Assignments;
 use super::context::SessionContext;
 use super::frame_reader::SessionPosition;
 use super::rx_lane::RxLane;
 use super::shm_reader::{FinalStatus, QUANTUM, ShmPoll, ShmReader};
-use crate::base::ids::{BarrierId, LaneId, SessionId, Version};
+use crate::base::ids::{BarrierId, LaneId, SessionId, SubscriptionId};
 use crate::base::limits::MAX_LANES;
+use crate::base::policy::Pace;
 use crate::base::pool::Pool;
 use crate::base::time::Time;
-use crate::delivery::{DeliveryContext, EndReason, Streams};
+use crate::delivery::{Backlogs, DeliveryContext, EndReason, LaneScope, Streams};
 use crate::history::rx::ReplayReceivers;
 use crate::lane::rx::{
     FeedbackContext, LaneContext, LaneReceiver, ReadResult, ReceiveWindow, RxPath, StatusHeader,
 };
 use crate::transport::ring::RingReader;
-use crate::wire::{Frame, Retained};
+use crate::wire::{Begin, Frame, Heartbeat, Retained};
 
 /// The ring of a publisher that has gone is read to its end in one go. No ring is larger than this.
 const DRAIN_QUANTUM: usize = 256 << 20;
@@ -29,8 +31,9 @@ const MAX_DATA_LANES: usize = 2 * MAX_LANES;
 #[derive(Debug)]
 pub(super) struct LaneSet {
     at: SessionPosition,
-    /// The barrier that is under way, and the version of this node's patterns that it applies.
-    begun: (BarrierId, Version),
+    assignments: Assignments,
+    /// A barrier of this session has listed the last of its topics.
+    has_all_topics: bool,
     pub data: Vec<RxLane>,
     rings: Vec<ShmReader>,
     pub replays: ReplayReceivers,
@@ -55,7 +58,8 @@ impl LaneSet {
     pub fn new(session: SessionId) -> Self {
         Self {
             at: SessionPosition { session, barrier: BarrierId::default() },
-            begun: Default::default(),
+            assignments: Assignments::default(),
+            has_all_topics: false,
             data: Vec::new(),
             rings: Vec::new(),
             replays: ReplayReceivers::new(),
@@ -123,9 +127,13 @@ impl LaneSet {
         self.pending_rings.push_back((lane, reader));
     }
 
-    pub fn request_ring_status(&mut self, id: LaneId) {
-        let rings = self.rings.iter_mut().filter(|ring| ring.id == id);
-        rings.for_each(|ring| ring.status_timer.send_now());
+    pub fn on_ring_heartbeat(&mut self, now: Time, heartbeat: &Heartbeat) {
+        for ring in self.rings.iter_mut().filter(|ring| ring.id == heartbeat.lane) {
+            ring.scope.on_heartbeat(now, heartbeat);
+            if heartbeat.reply {
+                ring.status_timer.send_now();
+            }
+        }
     }
 
     /// Reads the data lanes and rings as far as gaps, barriers and the queues allow.
@@ -204,33 +212,44 @@ impl LaneSet {
         streams: &mut Streams,
         cx: &mut SessionContext,
     ) -> ReadResult {
-        let (barrier, version) = self.begun;
+        let barrier = streams.begun().barrier;
         match frame {
-            Frame::Begin { barrier, version } => self.begun = (barrier, version),
+            Frame::Begin(begin) => {
+                streams.on_barrier_begun(begin);
+                self.assignments.on_barrier_begun();
+            }
             Frame::Await { lane, packet } if self.is_short_of(lane, barrier, packet) => {
                 return ReadResult::Blocked;
             }
-            Frame::Leave { lane } => self.leave(lane, cx),
-            Frame::Join { lane, first, ring: true, .. } => {
-                return self.join_ring(lane, first, barrier);
+            Frame::Await { lane, packet } if self.scope_of(lane).is_some() => {
+                self.assignments.on_awaited(lane, packet);
             }
-            Frame::Join { lane, first, group, members, direct, .. }
+            Frame::Assign { subscription, from, to } => {
+                self.assign(subscription, [from, to], &cx.delivery)
+            }
+            Frame::Leave { lane } => self.leave(lane, cx),
+            Frame::Join { lane, first, ring: true, pace, shared, .. } => {
+                return self.join_ring(lane, LaneScope::new(pace, shared), first, barrier);
+            }
+            Frame::Join { lane, first, group, members, direct, pace, shared, .. }
                 if self.find(lane).is_none() && self.data.len() < MAX_DATA_LANES =>
             {
                 let receiver = LaneReceiver::data(lane, first, members, path);
-                self.data.push(RxLane::join(receiver, group, direct, barrier, path, cx));
+                let scope = LaneScope::new(pace, shared);
+                self.data.push(RxLane::join((receiver, scope), group, direct, barrier, path, cx));
             }
             Frame::Topic { topic, name, .. } | Frame::Retained(Retained { topic, name, .. })
-                if !streams.can_bind_topic((topic, name), version, &cx.delivery) =>
+                if !streams.can_bind_topic((topic, name), None, &cx.delivery) =>
             {
                 return ReadResult::Blocked;
             }
             Frame::Topic { topic, next, name } => {
                 // The data lanes may have dropped later messages of a missed topic while it was
                 // unknown, and only another snapshot can account for those.
-                let was_missed = streams.bind_topic((topic, name), next, version, &mut cx.delivery);
+                let was_missed = streams.bind_topic((topic, name), next, None, &mut cx.delivery);
                 self.skips += u64::from(was_missed);
             }
+            Frame::MaxStall { topic, max_stall } => streams.set_max_stall(topic, max_stall),
             Frame::Retained(offer) => {
                 self.replays.on_offer(&offer, path, streams, &mut cx.delivery)
             }
@@ -255,17 +274,52 @@ impl LaneSet {
             || rings.any(|ring| is_short(ring.reached(), ring.next(), ring.is_blocked(self.at)))
     }
 
-    fn join_ring(&mut self, id: LaneId, first: u64, barrier: BarrierId) -> ReadResult {
+    fn scope_of(&mut self, id: LaneId) -> Option<&mut LaneScope> {
+        let data = self.data.iter_mut().map(|lane| (lane.receiver.id, &mut lane.scope));
+        let rings = self.rings.iter_mut().map(|ring| (ring.id, &mut ring.scope));
+        data.chain(rings).find_map(|(lane, scope)| (lane == id).then_some(scope))
+    }
+
+    fn assign(
+        &mut self,
+        subscription: SubscriptionId,
+        [from, to]: [LaneId; 2],
+        cx: &DeliveryContext,
+    ) {
+        self.scope_of(from).into_iter().for_each(|scope| scope.remove(subscription));
+        let to = if cx.subscriptions.contains(subscription) && self.scope_of(to).is_some() {
+            to
+        } else {
+            LaneId::NONE
+        };
+        let max_delay = cx.subscriptions.options(subscription).max_delay;
+        let data = self.find(from).map(|lane| lane.last_read(max_delay));
+        let ring = self.rings.iter().find(|ring| ring.id == from).map(ShmReader::last_read);
+        if self.assignments.on_move(subscription, [from, to], data.or(ring).unwrap_or(0)) {
+            self.scope_of(to).into_iter().for_each(|scope| scope.add(subscription));
+        } else {
+            self.skips += 1;
+        }
+    }
+
+    fn join_ring(
+        &mut self,
+        id: LaneId,
+        scope: LaneScope,
+        first: u64,
+        barrier: BarrierId,
+    ) -> ReadResult {
         let index = self.pending_rings.iter().position(|(lane, _)| *lane == id);
         let Some((_, reader)) = index.and_then(|index| self.pending_rings.remove(index)) else {
             self.is_ring_missing = true;
             return ReadResult::Blocked;
         };
-        self.rings.push(ShmReader::join(id, first, barrier, reader));
+        self.rings.push(ShmReader::join(id, scope, first, barrier, reader));
         ReadResult::Consumed
     }
 
     fn leave(&mut self, id: LaneId, cx: &mut SessionContext) {
+        self.assignments.on_leave(id);
         self.data.extract_if(.., |lane| lane.receiver.id == id).for_each(|lane| lane.discard(cx));
         for ring in self.rings.extract_if(.., |ring| ring.id == id) {
             self.final_statuses.extend(ring.final_status(self.at.barrier));
@@ -274,32 +328,52 @@ impl LaneSet {
     }
 
     fn complete_barrier(&mut self, streams: &mut Streams, cx: &mut SessionContext) {
-        let (barrier, version) = self.begun;
+        let Begin { barrier, partial, snapshot, .. } = streams.begun();
         self.replays.on_barrier_complete();
-        if self.at.barrier == BarrierId::default() {
-            // The first barrier has offered again whatever remains of earlier sessions' replays.
+        if !partial && !std::mem::replace(&mut self.has_all_topics, true) {
+            // The session has offered again whatever remains of earlier sessions' replays.
             let control_lane = self.at.session.control_lane();
             streams.give_up_replays(|lane| lane < control_lane, &mut cx.delivery);
         }
         self.at.barrier = self.at.barrier.max(barrier);
         self.is_snapshot_requested = false;
-        streams.on_barrier_complete(version);
-        // The publisher ignores a new lane's statuses until they confirm the barrier.
-        let data = self.data.iter_mut().filter(|lane| lane.reached() == barrier);
-        data.for_each(|lane| lane.receiver.status_timer.send_now());
-        let rings = self.rings.iter_mut().filter(|ring| ring.reached() == barrier);
-        rings.for_each(|ring| ring.status_timer.send_now());
+        streams.on_barrier_complete();
+        if snapshot {
+            for (lane, subscription) in self.assignments.on_snapshot() {
+                self.scope_of(lane).into_iter().for_each(|scope| scope.add(subscription));
+                // Only another snapshot can account for what the lane has passed since this one.
+                self.skips += 1;
+            }
+        } else {
+            // The publisher ignores a new lane's statuses until they confirm the barrier, and a new
+            // lane takes some of the other lanes' credit.
+            self.data.iter_mut().for_each(|lane| lane.receiver.status_timer.send_now());
+            self.rings.iter_mut().for_each(|ring| ring.status_timer.send_now());
+        }
         self.read_stored(streams, cx);
     }
 
     /// Sends the NAKs, statuses and history requests that are due. Each data lane gets `window`.
-    pub fn send(&mut self, header: &StatusHeader, window: ReceiveWindow, cx: &mut FeedbackContext) {
+    pub fn send(
+        &mut self,
+        header: &StatusHeader,
+        window: ReceiveWindow,
+        backlogs: &Backlogs,
+        cx: &mut FeedbackContext,
+    ) {
+        let is_backlogged = |scope: &LaneScope| {
+            !backlogs.is_empty() && scope.subscriptions().any(|it| backlogs.contains(it))
+        };
         self.final_statuses.drain(..).for_each(|status| status.send(header, cx.tx));
         for lane in &mut self.data {
-            lane.receiver.window = window;
-            lane.send_feedback(header, self.at, cx);
+            let is_congestion_controlled =
+                window.is_congestion_controlled && lane.scope.pace != Pace::Source;
+            lane.receiver.window = ReceiveWindow { is_congestion_controlled, ..window };
+            lane.send_feedback(header, self.at, is_backlogged(&lane.scope), cx);
         }
-        self.rings.iter_mut().for_each(|ring| ring.send_status(header, self.at, cx));
+        for ring in &mut self.rings {
+            ring.send_status(header, self.at, is_backlogged(&ring.scope), cx);
+        }
         self.replays.send(header, window, cx);
     }
 

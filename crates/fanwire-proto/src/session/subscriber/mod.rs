@@ -10,11 +10,13 @@
 //! | `RxLane` or `ShmReader` | data lane | Puts packets in order, or reads a ring |
 //! | `FrameReader` | reader of a lane | Stops at barriers, and passes messages to `delivery` |
 
+mod assignments;
 mod connection;
 mod connector;
 mod context;
 mod frame_reader;
 mod handshake;
+mod holds;
 mod lane_set;
 mod memory;
 mod peer_routing;
@@ -40,7 +42,7 @@ use crate::base::config::Config;
 use crate::base::ids::{LinkId, NodeId, SubscriptionId, Version};
 use crate::base::pool::Pool;
 use crate::base::time::Time;
-use crate::delivery::{SubscriptionOptions, Subscriptions};
+use crate::delivery::{DeliveryContext, Sink, Subscriptions};
 use crate::discovery::Move;
 use crate::lane::rx::{FeedbackContext, ReceiveWindow};
 use crate::peer_repair::PeerRepair;
@@ -49,7 +51,7 @@ use crate::transport::{LineProgress, TransportKind, TxContext, Via};
 use crate::wire::Packet;
 
 /// How often a full queue is tried again, if its application does not say that it has room.
-const BLOCKED_POLL: Duration = Duration::from_millis(20);
+const BLOCKED_POLL: Duration = Duration::from_millis(10);
 
 /// This node's subscriptions, and its state for every publisher that it knows.
 ///
@@ -105,19 +107,25 @@ impl Inbound {
         &self.resources.subscriptions
     }
 
-    /// `None` if the node would have too many patterns.
-    pub fn subscribe(
-        &mut self,
-        patterns: &[&str],
-        options: SubscriptionOptions,
-    ) -> Option<SubscriptionId> {
+    /// For adding subscriptions and patterns.
+    pub fn subscriptions_mut(&mut self) -> &mut Subscriptions {
         self.is_dirty = true;
-        self.resources.subscriptions.add(patterns, options)
+        &mut self.resources.subscriptions
+    }
+
+    /// Returns how many of the patterns the subscription had.
+    pub fn remove_patterns(&mut self, subscription: SubscriptionId, patterns: &[&str]) -> usize {
+        let removed = self.subscriptions_mut().remove_patterns(subscription, patterns);
+        for RemotePublisher { streams, .. } in self.publishers.values_mut() {
+            let subscriptions = &mut self.resources.subscriptions;
+            removed.iter().for_each(|it| streams.remove_pattern(subscription, it, subscriptions));
+        }
+        removed.len()
     }
 
     pub fn unsubscribe(&mut self, subscription: SubscriptionId) {
-        self.is_dirty = true;
-        self.resources.subscriptions.remove(subscription);
+        self.subscriptions_mut().remove(subscription);
+        self.resources.full_queues.unsubscribe(subscription);
         for publisher in self.publishers.values_mut() {
             publisher.streams.unsubscribe(subscription);
         }
@@ -139,6 +147,16 @@ impl Inbound {
 
     pub fn has_undelivered(&self) -> bool {
         self.left_undelivered || self.publishers.values().any(RemotePublisher::has_undelivered)
+    }
+
+    pub fn drain_backlogs(&mut self, sink: &mut dyn Sink) {
+        self.resources.full_queues.backlogs.drain(sink);
+    }
+
+    /// Whether anything waits for room in a queue or in memory.
+    #[inline]
+    fn is_waiting(&self) -> bool {
+        self.is_blocked || !self.resources.full_queues.backlogs.is_empty()
     }
 
     pub fn has_session_with(&self, node: NodeId) -> bool {
@@ -292,9 +310,11 @@ impl Inbound {
     /// waiting for the gaps that have reached a `max_delay`.
     #[inline]
     pub fn deliver_pending(&mut self, rx: RxContext<'_>) {
-        if !(self.is_dirty || self.is_blocked || rx.now >= self.max_delay_due) {
+        let holds_due = self.resources.full_queues.holds_due();
+        if !(self.is_dirty || self.is_waiting() || rx.now >= self.max_delay_due.min(holds_due)) {
             return;
         }
+        self.drain_backlogs(rx.sink);
         let (version, interests) =
             (self.subscriptions().version(), self.subscriptions().interests());
         let current = SubscribeTarget { version, has_patterns: !interests.is_empty() };
@@ -321,6 +341,10 @@ impl Inbound {
         if needs_reclaim {
             self.is_blocked |= self.reclaimer.reclaim(&mut self.publishers, cx);
         }
+        // Blocked lanes have refilled the backlogs, and the queues may have room for that too.
+        let DeliveryContext { full_queues, sink, lane, .. } = &mut cx.delivery;
+        self.is_dirty |= full_queues.backlogs.drain(*sink) && self.is_blocked;
+        full_queues.review_holds(lane.now, *sink);
     }
 
     /// Applies the pending socket operations, and sends the control packets that are due.
@@ -330,6 +354,9 @@ impl Inbound {
         if self.peers.is_some() {
             self.serve_peers(now, tx);
         }
+        if self.resources.full_queues.has_unsent_holds() {
+            holds::send_holds(now, &mut self.resources.full_queues, &self.publishers, tx);
+        }
         if now >= self.send_due {
             self.send_to_publishers(now, tx);
             self.resources.socket_ops.apply(tx.io);
@@ -337,7 +364,8 @@ impl Inbound {
     }
 
     fn send_to_publishers(&mut self, now: Time, tx: &mut TxContext<'_>) {
-        let RxResources { subscriptions, pool, socket_ops, rng, .. } = &mut self.resources;
+        let RxResources { subscriptions, full_queues, pool, socket_ops, rng, .. } =
+            &mut self.resources;
         let cx = &mut FeedbackContext { now, tx, rng, nak_buffer: &mut self.nak_buffer };
         self.send_due = Time::NEVER;
         for (node, publisher) in &mut self.publishers {
@@ -358,12 +386,12 @@ impl Inbound {
                 let (path, lanes) = (&session.path, socket_ops.lanes());
                 let share =
                     ReceiveWindow::share(self.config.socket_buffer, pool, path.datagram, lanes);
-                let is_congestion_controlled = !path.unpaced && subscriptions.any_binding();
+                let is_congestion_controlled = subscriptions.any_binding();
                 let window = match path.kind {
                     TransportKind::Udp => ReceiveWindow { is_congestion_controlled, ..share },
                     TransportKind::Tcp | TransportKind::Local => share.on_link(),
                 };
-                session.send(&header, window, cx);
+                session.send(&header, window, &full_queues.backlogs, cx);
             }
             self.send_due = self.send_due.min(publisher.deadline());
         }
@@ -372,7 +400,7 @@ impl Inbound {
     /// Whether nothing waits for a queue or for the sockets.
     #[inline]
     pub fn is_idle(&self) -> bool {
-        !self.is_blocked && self.resources.socket_ops.is_empty()
+        !self.is_waiting() && self.resources.socket_ops.is_empty()
     }
 
     /// When the next duty cycle is due.
@@ -382,8 +410,12 @@ impl Inbound {
             return now;
         }
         let peers = self.peers.as_ref().map_or(Time::NEVER, |peers| peers.deadline());
-        let retry = if self.is_blocked { now + BLOCKED_POLL } else { Time::NEVER };
-        self.send_due.min(self.max_delay_due).min(peers).min(retry)
+        let retry = if self.is_waiting() { now + BLOCKED_POLL } else { Time::NEVER };
+        self.send_due
+            .min(self.max_delay_due)
+            .min(peers)
+            .min(retry)
+            .min(self.resources.full_queues.holds_due())
     }
 
     pub fn pool(&self) -> &Pool {

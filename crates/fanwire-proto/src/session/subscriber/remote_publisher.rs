@@ -72,7 +72,7 @@ impl RemotePublisher {
         if !target.has_patterns {
             self.abandon_session(cx);
         }
-        self.connection.set_target(target);
+        self.connection.change_target(target);
     }
 
     /// Asks for a new session.
@@ -82,6 +82,7 @@ impl RemotePublisher {
     }
 
     fn abandon_session(&mut self, cx: &mut SessionContext) {
+        self.connection.confirmed = Version::default();
         if let Some(session) = self.session.take() {
             self.connection.handshake.abandoned = session.id();
             self.connection.round_trip = session.path.round_trip;
@@ -138,12 +139,23 @@ impl RemotePublisher {
             self.open_session(welcome, cx);
         }
         let current = self.session.as_ref().map_or(SessionId::NONE, RxSession::id);
-        if welcome.version == target.version && welcome.session == current {
+        if welcome.session != current {
+            return;
+        }
+        let connection = &mut self.connection;
+        let is_news = welcome.version > connection.confirmed;
+        if is_news && self.session.is_some() && welcome.version <= target.version {
+            connection.confirmed = welcome.version;
+        }
+        if welcome.version == target.version {
             self.connection.handshake.stop();
             // Statuses after every probe would keep the publisher from testing a failing group.
             if !self.connection.handshake.is_probe {
                 self.session.iter_mut().for_each(RxSession::send_statuses_now);
             }
+        } else if is_news && welcome.version == connection.handshake.version_sent() {
+            // The patterns have changed again while the request was under way.
+            connection.set_target(target);
         }
     }
 
@@ -153,7 +165,7 @@ impl RemotePublisher {
         for (offer, reader) in std::mem::take(&mut self.early_rings) {
             self.on_ring(offer, reader);
         }
-        self.streams.on_session_opened(welcome.max_stall);
+        self.streams.on_session_opened(welcome);
     }
 
     fn on_evicted(&mut self, evicted: &Evicted, cx: &mut SessionContext) {

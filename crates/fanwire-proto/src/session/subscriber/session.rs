@@ -8,7 +8,7 @@ use super::shm_reader::ShmPoll;
 use crate::base::ids::{NodeId, SessionId};
 use crate::base::rng::Rng;
 use crate::base::time::Time;
-use crate::delivery::Streams;
+use crate::delivery::{Backlogs, Streams};
 use crate::lane::rx::{
     FeedbackContext, LaneContext, LaneReceiver, ReadResult, ReceiveWindow, RxPath, StatusHeader,
 };
@@ -118,8 +118,8 @@ impl RxSession {
             lane.on_heartbeat(heartbeat, via, &self.path, publisher, cx);
         } else if heartbeat.lane == self.control.id {
             self.control.on_heartbeat(heartbeat, &self.path, cx);
-        } else if !self.lanes.replays.on_heartbeat(heartbeat, cx) && heartbeat.reply {
-            self.lanes.request_ring_status(heartbeat.lane);
+        } else if !self.lanes.replays.on_heartbeat(heartbeat, cx) {
+            self.lanes.on_ring_heartbeat(cx.now, heartbeat);
         }
     }
 
@@ -167,7 +167,7 @@ impl RxSession {
         let lanes = &mut self.lanes;
         let before = lanes.position().barrier;
         lanes.read_stored(streams, cx);
-        self.control.read_stored(cx, |frame, cx| lanes.apply(frame, &self.path, streams, cx));
+        self.control.read_stored(cx, |_, frame, cx| lanes.apply(frame, &self.path, streams, cx));
         lanes.replays.read_stored(streams, &mut cx.delivery);
         if lanes.is_draining() && !lanes.is_blocked() {
             // A blocked replay may keep the session for long yet, and needs no ring.
@@ -190,8 +190,14 @@ impl RxSession {
     }
 
     /// Sends the NAKs, statuses and history requests that are due. Each data lane gets `window`.
-    pub fn send(&mut self, header: &StatusHeader, window: ReceiveWindow, cx: &mut FeedbackContext) {
-        self.lanes.send(header, window, cx);
+    pub fn send(
+        &mut self,
+        header: &StatusHeader,
+        window: ReceiveWindow,
+        backlogs: &Backlogs,
+        cx: &mut FeedbackContext,
+    ) {
+        self.lanes.send(header, window, backlogs, cx);
         self.control.window.free = window.free;
         self.control.send_feedback(header, cx);
     }

@@ -1,12 +1,12 @@
 //! Reads one ring in shared memory (wire format, "Rings"). A ring has no gaps to repair and needs
 //! no buffer: a record that a queue has no room for stays where it is.
 
-use super::frame_reader::{FrameReader, SessionPosition};
+use super::frame_reader::{FramePlace, FrameReader, SessionPosition};
 use crate::base::config::Transport;
 use crate::base::ids::{BarrierId, LaneId};
 use crate::base::pool::Pool;
 use crate::base::time::Time;
-use crate::delivery::{DeliveryContext, DeliveryOrder, Streams};
+use crate::delivery::{DeliveryContext, DeliveryOrder, LaneScope, Streams};
 use crate::lane::rx::{
     FeedbackContext, ReadResult, RxProgress, StatusHeader, StatusTimer, read_frames,
 };
@@ -24,6 +24,7 @@ const RECORD_COST: usize = 32;
 #[derive(Debug)]
 pub(super) struct ShmReader {
     pub id: LaneId,
+    pub scope: LaneScope,
     pub status_timer: StatusTimer,
     ring: Box<dyn RingReader>,
     reader: FrameReader,
@@ -67,9 +68,16 @@ impl FinalStatus {
 
 impl ShmReader {
     /// The ring is not read until `barrier` is complete.
-    pub fn join(id: LaneId, first: u64, barrier: BarrierId, ring: Box<dyn RingReader>) -> Self {
+    pub fn join(
+        id: LaneId,
+        scope: LaneScope,
+        first: u64,
+        barrier: BarrierId,
+        ring: Box<dyn RingReader>,
+    ) -> Self {
         Self {
             id,
+            scope,
             status_timer: StatusTimer::new(first),
             ring,
             reader: FrameReader::new(DeliveryOrder::InOrder, Transport::Shm, barrier),
@@ -88,6 +96,11 @@ impl ShmReader {
     /// The last barrier that the ring has been read up to.
     pub fn reached(&self) -> BarrierId {
         self.reader.reached
+    }
+
+    /// The last record from which a frame has been read.
+    pub fn last_read(&self) -> u64 {
+        self.reader.last_read
     }
 
     /// Whether a frame waits for room in a queue, for memory or for a barrier.
@@ -128,11 +141,12 @@ impl ShmReader {
                 cx.lane.telemetry.counters.datagrams_rejected += 1;
                 Frames(&[])
             });
+            let place = FramePlace { at, scope: &self.scope, packet: number, overtaken: None };
             let result = read_frames(
                 frames,
                 &mut self.offset,
                 #[inline(always)]
-                |frame| self.reader.read(frame, at, streams, cx),
+                |frame| self.reader.read(frame, place, streams, cx),
             );
             if result == ReadResult::Blocked {
                 self.held_since.get_or_insert(cx.lane.now);
@@ -169,13 +183,15 @@ impl ShmReader {
         &mut self,
         header: &StatusHeader,
         at: SessionPosition,
+        backlogged: bool,
         cx: &mut FeedbackContext,
     ) {
         if cx.now < self.status_timer.deadline() {
             return;
         }
         let (progress, held) = (self.progress(), self.is_held() || self.reader.is_at_barrier(at));
-        let status = Status { held, overrun: self.overrun, ..header.status(self.id, progress) };
+        let status =
+            Status { held, backlogged, overrun: self.overrun, ..header.status(self.id, progress) };
         cx.tx.send(header.route, &Packet::Status(status));
         self.status_timer.on_sent(progress);
         self.unreported = 0;

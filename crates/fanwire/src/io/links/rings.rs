@@ -7,7 +7,8 @@ use std::sync::Arc;
 
 use fanwire_proto::{LaneId, RingNeeds, RingOffer, RingReader, RingSize, RingWriter, SessionId};
 use fanwire_sys::{
-    Doorbell, ReaderGrant, ReaderNeeds, SharedReader, SharedWriter, StartPosition, Waker,
+    Doorbell, ReaderGrant, ReaderNeeds, RingLimits, SharedReader, SharedWriter, StartPosition,
+    Waker,
 };
 
 use super::connection::Connection;
@@ -21,8 +22,8 @@ const OFFER: &[u8] = b"FR";
 struct MappedRingWriter(SharedWriter);
 
 impl RingWriter for MappedRingWriter {
-    fn make_room(&mut self, len: usize, RingNeeds { stable, promised }: RingNeeds) -> bool {
-        self.0.make_room(len, ReaderNeeds { stable, promised })
+    fn make_room(&mut self, len: usize, RingNeeds { stable, promised, paced }: RingNeeds) -> bool {
+        self.0.make_room(len, ReaderNeeds { stable, promised, paced })
     }
 
     fn room(&mut self) -> &mut [u8] {
@@ -39,6 +40,10 @@ impl RingWriter for MappedRingWriter {
 
     fn oldest(&self) -> u64 {
         self.0.oldest()
+    }
+
+    fn bytes_from(&self, record: u64) -> usize {
+        self.0.bytes_from(record)
     }
 }
 
@@ -60,7 +65,8 @@ impl RingReader for MappedRingReader {
 }
 
 pub(crate) fn open(size: RingSize, first: u64) -> io::Result<Box<dyn RingWriter>> {
-    Ok(Box::new(MappedRingWriter(SharedWriter::create(size.capacity, size.window, first)?)))
+    let limits = RingLimits { unpromised: size.unpromised, window: size.window };
+    Ok(Box::new(MappedRingWriter(SharedWriter::create(size.capacity, limits, first)?)))
 }
 
 pub(crate) fn send_doorbell(link: &mut Connection, doorbell: &Waker) -> io::Result<()> {

@@ -3,7 +3,7 @@
 use std::io;
 
 use fanwire_proto::wire::Header;
-use fanwire_proto::{Network, NodeId, RingSize};
+use fanwire_proto::{Config, Network, NodeId, RingSize};
 use fanwire_sys::{Ingress, Interface, Listener, TcpOptions, UdpSocket};
 
 use super::Sockets;
@@ -87,7 +87,7 @@ fn local_listener(settings: &Settings, id: NodeId) -> Result<Option<Listener>> {
         Transport::Auto if settings.shares_memory() => Ok(Listener::local(&local_name(id)).ok()),
         Transport::Shm => {
             // A ring is made and dropped here, so that a host that refuses rings fails the open.
-            let ring = rings::open(RingSize::within(settings.memory), 0);
+            let ring = rings::open(RingSize::new(&Config::default()), 0);
             let listener = ring.and_then(|_| Listener::local(&local_name(id)));
             listener.map(Some).map_err(Error::io("set up shared memory"))
         }

@@ -3,9 +3,9 @@
 use std::time::Duration;
 
 use crate::base::time::Time;
-use crate::delivery::{DeliveryContext, DeliveryOrder, Streams};
+use crate::delivery::{DeliveryContext, DeliveryOrder, LaneScope, Streams};
 use crate::lane::rx::{LaneReceiver, REORDER_LIMIT, ReadResult};
-use crate::session::subscriber::frame_reader::{FrameReader, SessionPosition};
+use crate::session::subscriber::frame_reader::{FramePlace, FrameReader, SessionPosition};
 use crate::wire::Frames;
 
 /// Reads stored packets ahead of the in-order reader, for the subscriptions with one `max_delay`.
@@ -24,19 +24,26 @@ impl GapSkipReader {
         Self { max_delay, reader, next: 0 }
     }
 
+    /// The longest `max_delay` whose reader has read a later packet than this one.
+    #[inline]
+    pub fn overtaking(readers: &[Self], packet: u64) -> Option<Duration> {
+        readers.iter().rfind(|it| it.reader.last_read > packet).map(|it| it.max_delay)
+    }
+
     /// Reads up to the first gap that is younger than `max_delay`, and returns when that expires.
     pub fn read(
         &mut self,
         lane: &LaneReceiver,
-        at: SessionPosition,
+        (at, scope): (SessionPosition, &LaneScope),
         streams: &mut Streams,
         cx: &mut DeliveryContext,
     ) -> Time {
         self.next = self.next.max(lane.next());
         while self.next < lane.gaps().high_water_mark().min(lane.next() + REORDER_LIMIT) {
             if let Some(frames) = lane.stored(self.next) {
+                let place = FramePlace { at, scope, packet: self.next, overtaken: None };
                 let is_blocked =
-                    |frame| self.reader.read(frame, at, streams, cx) == ReadResult::Blocked;
+                    |frame| self.reader.read(frame, place, streams, cx) == ReadResult::Blocked;
                 if Frames(frames).any(is_blocked) {
                     return Time::NEVER;
                 }

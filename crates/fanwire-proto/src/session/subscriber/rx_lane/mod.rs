@@ -8,14 +8,15 @@ mod gap_skip;
 mod regional;
 
 use std::net::SocketAddr;
+use std::time::Duration;
 
 use self::gap_skip::GapSkipReader;
 use super::context::SessionContext;
-use super::frame_reader::{FrameReader, SessionPosition};
+use super::frame_reader::{FramePlace, FrameReader, SessionPosition};
 use crate::base::config::Transport;
 use crate::base::ids::{BarrierId, NodeId};
 use crate::base::time::Time;
-use crate::delivery::{DeliveryContext, DeliveryOrder, Streams};
+use crate::delivery::{DeliveryContext, DeliveryOrder, LaneScope, Streams};
 use crate::lane::rx::{
     FeedbackContext, LaneContext, LaneReceiver, MulticastHealth, RxPath, StatusHeader,
 };
@@ -27,6 +28,7 @@ use crate::wire::{Data, Heartbeat, Status};
 #[derive(Debug)]
 pub(super) struct RxLane {
     pub receiver: LaneReceiver,
+    pub scope: LaneScope,
     /// `None` if the lane is only ever sent to this node's own address.
     group: Option<SocketAddr>,
     multicast: MulticastHealth,
@@ -41,7 +43,7 @@ impl RxLane {
     /// The lane is not read until `barrier` is complete. With `multicast_down`, it comes by unicast
     /// until its group is heard.
     pub fn join(
-        receiver: LaneReceiver,
+        (receiver, scope): (LaneReceiver, LaneScope),
         group: Option<SocketAddr>,
         multicast_down: bool,
         barrier: BarrierId,
@@ -56,6 +58,7 @@ impl RxLane {
         };
         Self {
             receiver,
+            scope,
             group,
             multicast: MulticastHealth::new(multicast_down),
             in_order: FrameReader::new(DeliveryOrder::InOrder, transport, barrier),
@@ -72,6 +75,12 @@ impl RxLane {
     /// The last barrier that the lane has been read up to.
     pub fn reached(&self) -> BarrierId {
         self.in_order.reached
+    }
+
+    /// The last packet that a subscription with this `max_delay` may have been given messages of.
+    pub fn last_read(&self, max_delay: Option<Duration>) -> u64 {
+        let own = self.gap_skippers.iter().filter(|skipper| Some(skipper.max_delay) == max_delay);
+        own.map(|skipper| skipper.reader.last_read).fold(self.in_order.last_read, u64::max)
     }
 
     /// Whether a frame waits for room in a queue, or for memory.
@@ -130,6 +139,7 @@ impl RxLane {
         cx: &mut LaneContext,
     ) {
         self.check_multicast(via, path, publisher, cx);
+        self.scope.on_heartbeat(cx.now, heartbeat);
         self.receiver.on_heartbeat(heartbeat, path, cx);
     }
 
@@ -155,13 +165,15 @@ impl RxLane {
             let is_cached = region.on_data(cx.now, data, path.datagram, own_datagram, cx.pool);
             cx.telemetry.counters.packets_cached += u64::from(is_cached);
         }
-        let is_next = data.number == self.receiver.next();
+        let (is_next, packet) = (data.number == self.receiver.next(), data.number);
+        let overtaken = GapSkipReader::overtaking(&self.gap_skippers, packet);
+        let place = FramePlace { at, scope: &self.scope, packet, overtaken };
         self.receiver.read_or_store(
             data,
             path,
             &mut cx.delivery,
             #[inline(always)]
-            |frame, cx| self.in_order.read(frame, at, streams, cx),
+            |frame, cx| self.in_order.read(frame, place, streams, cx),
         );
         if self.in_order.view.is_complete() {
             self.adopt_view(cx);
@@ -169,7 +181,8 @@ impl RxLane {
         let cx = &mut cx.delivery;
         // Behind a full queue, reading ahead would only let new messages overtake old ones.
         if !is_next && !self.is_blocked(at) && cx.subscriptions.any_arrival() {
-            data.frames.for_each(|frame| self.on_arrival.read_messages(frame, streams, cx));
+            data.frames
+                .for_each(|frame| self.on_arrival.read_messages(frame, &self.scope, streams, cx));
         }
         is_next
     }
@@ -182,9 +195,11 @@ impl RxLane {
         cx: &mut SessionContext,
     ) {
         loop {
-            let reader = &mut self.in_order;
-            self.receiver
-                .read_stored(&mut cx.delivery, |frame, cx| reader.read(frame, at, streams, cx));
+            self.receiver.read_stored(&mut cx.delivery, |packet, frame, cx| {
+                let overtaken = GapSkipReader::overtaking(&self.gap_skippers, packet);
+                let place = FramePlace { at, scope: &self.scope, packet, overtaken };
+                self.in_order.read(frame, place, streams, cx)
+            });
             if self.in_order.view.is_complete() {
                 self.adopt_view(cx);
             }
@@ -205,13 +220,18 @@ impl RxLane {
     ) -> Time {
         let delays = cx.subscriptions.gap_skip_delays();
         if !self.gap_skippers.iter().map(|skipper| &skipper.max_delay).eq(delays) {
-            self.gap_skippers =
-                delays.iter().map(|&delay| GapSkipReader::new(delay, &self.in_order)).collect();
+            // A reader that stays must keep its place, by which late messages are recognised.
+            let mut old = std::mem::take(&mut self.gap_skippers);
+            for &delay in delays {
+                let kept = old.extract_if(.., |skipper| skipper.max_delay == delay).next();
+                self.gap_skippers
+                    .push(kept.unwrap_or_else(|| GapSkipReader::new(delay, &self.in_order)));
+            }
         }
         let mut due = Time::NEVER;
         for skipper in &mut self.gap_skippers {
             skipper.reader.reached = skipper.reader.reached.max(self.in_order.reached);
-            due = due.min(skipper.read(&self.receiver, at, streams, cx));
+            due = due.min(skipper.read(&self.receiver, (at, &self.scope), streams, cx));
         }
         due
     }
@@ -221,25 +241,28 @@ impl RxLane {
         &mut self,
         header: &StatusHeader,
         at: SessionPosition,
+        backlogged: bool,
         cx: &mut FeedbackContext,
     ) {
         // The status goes first here, so that the publisher does not take the many NAKs that
         // follow for those of a crybaby.
         if self.receiver.is_multicast_failing {
-            self.send_status(header, at, cx);
+            self.send_status(header, at, backlogged, cx);
         }
         self.send_nak(header, cx);
-        self.send_status(header, at, cx);
+        self.send_status(header, at, backlogged, cx);
     }
 
     fn send_status(
         &mut self,
         header: &StatusHeader,
         at: SessionPosition,
+        backlogged: bool,
         cx: &mut FeedbackContext,
     ) {
         self.receiver.send_status(header, cx, |status| Status {
             held: status.held || self.in_order.is_at_barrier(at),
+            backlogged,
             multicast_suspect: self.multicast.is_suspect(),
             multicast_down: self.multicast.is_down(),
             ..status

@@ -1,0 +1,58 @@
+//! Whom a data lane serves on this node, and on what terms.
+
+use std::time::Duration;
+
+use crate::base::ids::SubscriptionId;
+use crate::base::policy::Pace;
+use crate::base::time::Time;
+use crate::wire::Heartbeat;
+
+/// How long a heartbeat's word that other subscribers wait is believed.
+const OTHERS_WAIT_FOR: Duration = Duration::from_millis(200);
+
+#[derive(Debug)]
+pub(crate) struct LaneScope {
+    /// In rising order. Other subscriptions get the same topics from other lanes.
+    subscriptions: Vec<SubscriptionId>,
+    /// `Source` if the publisher does not wait for this node on this lane.
+    pub pace: Pace,
+    /// Some subscription on the lane, on any node, does not want all of its topics.
+    pub(super) is_shared: bool,
+    pub(super) others_wait_until: Time,
+}
+
+impl LaneScope {
+    pub fn new(pace: Pace, is_shared: bool) -> Self {
+        Self { subscriptions: Vec::new(), pace, is_shared, others_wait_until: Time::ZERO }
+    }
+
+    #[inline]
+    pub fn serves(&self, subscription: SubscriptionId) -> bool {
+        match self.subscriptions[..] {
+            [only] => only == subscription,
+            ref all => all.binary_search(&subscription).is_ok(),
+        }
+    }
+
+    pub fn subscriptions(&self) -> impl Iterator<Item = SubscriptionId> {
+        self.subscriptions.iter().copied()
+    }
+
+    pub fn add(&mut self, subscription: SubscriptionId) {
+        if let Err(index) = self.subscriptions.binary_search(&subscription) {
+            self.subscriptions.insert(index, subscription);
+        }
+    }
+
+    pub fn remove(&mut self, subscription: SubscriptionId) {
+        if let Ok(index) = self.subscriptions.binary_search(&subscription) {
+            self.subscriptions.remove(index);
+        }
+    }
+
+    pub fn on_heartbeat(&mut self, now: Time, heartbeat: &Heartbeat) {
+        self.is_shared = heartbeat.shared;
+        self.others_wait_until =
+            if heartbeat.others_wait { now + OTHERS_WAIT_FOR } else { Time::ZERO };
+    }
+}

@@ -1,0 +1,124 @@
+//! Goes through the topics that a subscriber's change of patterns affects, a slice for each barrier
+//! (wire format, "Barriers"). So a join to a million topics never keeps the node from its other
+//! subscribers for long, and one more pattern costs only its own topics.
+
+use std::collections::{BTreeSet, VecDeque};
+use std::ops::Bound;
+use std::sync::Arc;
+
+use crate::base::ids::{SubscriptionId, TopicId};
+use crate::base::interests::PatternChange;
+use crate::base::topic_name::{has_wildcard, matches, stem};
+use crate::routing::Topics;
+
+/// More patterns than this are not looked up one by one, which bounds the queue.
+const MAX_QUEUED_PATTERNS: usize = 1024;
+
+#[derive(Debug)]
+enum Search {
+    /// Every topic from this index on.
+    All(usize),
+    /// The topics that match a pattern, after the last name that was looked at.
+    Matching(Box<str>, Option<Arc<str>>),
+}
+
+#[derive(Debug, Default)]
+pub(super) struct TopicScan {
+    searches: VecDeque<Search>,
+    /// The subscriptions whose patterns have changed. Each slice must stop their lanes.
+    changed: BTreeSet<SubscriptionId>,
+    /// Any subscription may have changed.
+    is_for_all: bool,
+}
+
+impl TopicScan {
+    /// The scan with which a session begins and ends.
+    pub fn everything() -> Self {
+        Self { searches: [Search::All(0)].into(), changed: BTreeSet::new(), is_for_all: true }
+    }
+
+    pub fn is_done(&self) -> bool {
+        self.searches.is_empty()
+    }
+
+    pub fn affects(&self, subscription: SubscriptionId) -> bool {
+        self.is_for_all || self.changed.contains(&subscription)
+    }
+
+    /// Has the next slice stop a subscription's lanes, though its patterns are as they were.
+    pub fn include(&mut self, subscription: SubscriptionId) {
+        self.changed.insert(subscription);
+    }
+
+    pub fn add(&mut self, changes: Vec<PatternChange>) {
+        if self.searches.len() + changes.len() > MAX_QUEUED_PATTERNS {
+            return *self = Self::everything();
+        }
+        for PatternChange { text, interest, .. } in changes {
+            self.include(interest.subscription);
+            let is_repeat =
+                |search: &_| matches!(search, Search::Matching(last, None) if *last == text);
+            if !self.searches.back().is_some_and(is_repeat) {
+                self.searches.push_back(Search::Matching(text, None));
+            }
+        }
+    }
+
+    /// The next topics in rising order, found by looking at no more than `limit`.
+    pub fn next_slice(&mut self, topics: &Topics, limit: usize) -> Vec<TopicId> {
+        let (mut found, mut left) = (Vec::new(), limit);
+        while left > 0
+            && let Some(search) = self.searches.front_mut()
+        {
+            let (looked_at, is_done) = search.advance(topics, left, &mut found);
+            left -= looked_at;
+            if is_done {
+                self.searches.pop_front();
+            }
+        }
+        found.sort_unstable();
+        found.dedup();
+        found
+    }
+
+    /// The barrier for the last slice has been written.
+    pub fn on_slice_written(&mut self) {
+        if self.is_done() {
+            *self = Self::default();
+        }
+    }
+}
+
+impl Search {
+    /// Returns how many topics it has looked at, and whether those were the last.
+    fn advance(
+        &mut self,
+        topics: &Topics,
+        limit: usize,
+        found: &mut Vec<TopicId>,
+    ) -> (usize, bool) {
+        match self {
+            Self::All(next) => {
+                let count = limit.min(topics.len() - *next);
+                found.extend((*next..*next + count).map(|index| TopicId(index as u32)));
+                *next += count;
+                (count, *next == topics.len())
+            }
+            Self::Matching(pattern, _) if !has_wildcard(pattern) => {
+                found.extend(topics.find(pattern));
+                (1, true)
+            }
+            Self::Matching(pattern, last) => {
+                let (stem, before) = (stem(pattern), last.clone());
+                let start = before.as_deref().map_or(Bound::Included(stem), Bound::Excluded);
+                let named = topics.named_from(start).take_while(|(name, _)| name.starts_with(stem));
+                let (mut named, mut count) = (named.peekable(), 0);
+                for (name, &id) in named.by_ref().take(limit) {
+                    found.extend(matches(pattern, name).then_some(id));
+                    (*last, count) = (Some(name.clone()), count + 1);
+                }
+                (count, named.peek().is_none())
+            }
+        }
+    }
+}
