@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use fanwire_proto::wire::*;
 use fanwire_proto::{
-    BarrierId, Counters, Interest, LaneId, NodeId, Reception, SessionId, SubscriptionId, TopicId,
-    Transport, Version,
+    BarrierId, Counters, Interest, LaneId, NodeId, Pace, Reception, SessionId, SubscriptionId,
+    TopicId, Transport, Version,
 };
 use proptest::prelude::*;
 
@@ -30,10 +30,9 @@ fn each_golden_packet(mut visit: impl FnMut(Packet<'_>, Vec<u8>)) {
         (NodeId::from(0xAB), SessionId(2), LaneId(3), BarrierId(4));
     let (challenge, cookie, stamp, version) = (0xC1, 0xC2, 0xC3, Version(5));
     let [a, b, c, d, e, f, g, h] = &mut [const { Vec::new() }; 8];
-    let pattern = Pattern {
-        interest: Interest { subscription: SubscriptionId(5), passive: true, history: true },
-        text: "a.*",
-    };
+    let subscription = SubscriptionId(5);
+    let interest = Interest { subscription, added: Version(5), passive: true, history: true };
+    let pattern = Pattern { interest, text: "a.*", removed: false };
     let patterns = List::of([pattern], a);
 
     let frames = hex("01 0800 0100 00 01 03 616263");
@@ -41,10 +40,21 @@ fn each_golden_packet(mut visit: impl FnMut(Packet<'_>, Vec<u8>)) {
         Packet::Data(Data { lane, number: 1 << 32, frames: Frames(&frames) }),
         datagram("01", "03000000 0000000001000000 01 0800 0100 00 01 03 616263"),
     );
-    visit(
-        Packet::Heartbeat(Heartbeat { lane, sent: 300, members: 9, reply: true }),
-        datagram("02", "03000000 ac02 0900 01"),
-    );
+    for (reply, shared, others_wait, flags) in
+        [(true, false, false, "01"), (false, true, false, "02"), (false, false, true, "04")]
+    {
+        visit(
+            Packet::Heartbeat(Heartbeat {
+                lane,
+                sent: 300,
+                members: 9,
+                reply,
+                shared,
+                others_wait,
+            }),
+            datagram("02", &format!("03000000 ac02 0900 {flags}")),
+        );
+    }
     visit(
         Packet::MtuProbe(MtuProbe { token: 0xE1, member: None }),
         datagram("28", "e100000000000000 00"),
@@ -72,10 +82,24 @@ fn each_golden_packet(mut visit: impl FnMut(Packet<'_>, Vec<u8>)) {
             overrun: true,
             multicast_suspect: false,
             multicast_down: true,
+            backlogged: true,
             skips: 6,
             round_trip: Duration::from_micros(40),
         }),
-        datagram("03", "ab00000000000000 02000000 04 03000000 ac02 b603 16 06 28"),
+        datagram("03", "ab00000000000000 02000000 04 03000000 ac02 b603 36 06 28"),
+    );
+    let stalled_for = Duration::from_millis(2);
+    let held = HeldSubscription { subscription, released: false, stalled_for };
+    let released = HeldSubscription {
+        subscription: SubscriptionId(300),
+        released: true,
+        stalled_for: Duration::ZERO,
+    };
+    let buffer = &mut Vec::new();
+    let subscriptions = List::of([held, released], buffer);
+    visit(
+        Packet::Hold(Hold { publisher, session, stamp, subscriptions }),
+        datagram("2b", "ab00000000000000 02000000 c300000000000000 0800 05 00 d00f ac02 01 00"),
     );
     visit(
         Packet::Refused(Refused { session, lane, gone: 300, pause: Duration::from_millis(2) }),
@@ -101,28 +125,52 @@ fn each_golden_packet(mut visit: impl FnMut(Packet<'_>, Vec<u8>)) {
         datagram("04", "ab00000000000000 02000000 04 03000000 28 0500 0a01 ac020a 01"),
     );
     let (abandoned, interface, page, pages) = (SessionId(1), "10.77.0.2".parse().unwrap(), 0, 1);
+    let subscribe = Subscribe {
+        publisher,
+        challenge,
+        cookie,
+        stamp,
+        abandoned,
+        interface,
+        transport: Some(Transport::Tcp),
+        hears_multicast: true,
+        no_rings: false,
+        private: true,
+        capabilities: 0x81,
+        version,
+        page,
+        pages,
+        patterns,
+        base: Version(0),
+        name: "",
+    };
+    visit(
+        Packet::Subscribe(subscribe),
+        datagram(
+            "05",
+            "ab00000000000000 c100000000000000 c200000000000000 c300000000000000 01000000
+             04 0a4d0002 03 05 8101 05 0000 0100 0600 05 03 03 612e2a 00 00",
+        ),
+    );
+    let changes = [("b", 8, false), ("a.*", 9, true)].map(|(text, version, removed)| Pattern {
+        interest: Interest { added: Version(version), history: false, ..interest },
+        text,
+        removed,
+    });
+    let buffer = &mut Vec::new();
     visit(
         Packet::Subscribe(Subscribe {
-            publisher,
-            challenge,
-            cookie,
-            stamp,
-            abandoned,
-            interface,
-            transport: Some(Transport::Tcp),
-            hears_multicast: true,
-            no_rings: false,
-            private: true,
-            capabilities: 0x81,
-            version,
-            page,
-            pages,
-            patterns,
+            version: Version(9),
+            patterns: List::of(changes, buffer),
+            base: Version(7),
+            name: "f@h",
+            ..subscribe
         }),
         datagram(
             "05",
             "ab00000000000000 c100000000000000 c200000000000000 c300000000000000 01000000
-             04 0a4d0002 03 05 8101 05 0000 0100 0600 05 03 03 612e2a",
+             04 0a4d0002 03 05 8101 09 0000 0100 0c00 05 09 01 62 08 05 0d 03 612e2a 09
+             07 03 664068",
         ),
     );
     visit(
@@ -138,7 +186,7 @@ fn each_golden_packet(mut visit: impl FnMut(Packet<'_>, Vec<u8>)) {
             session,
             datagram: 1472,
             max_stall,
-            unpaced: true,
+            waits_for_sole_subscriber: true,
             declined: false,
             capabilities: 1,
         }),
@@ -354,17 +402,33 @@ fn each_golden_frame(mut visit: impl FnMut(Frame<'_>, Vec<u8>)) {
     let buffer = &mut vec![];
     let sessions = List::of([SessionId(2), SessionId(9)], buffer);
     visit(Frame::Barrier { barrier, sessions }, hex("04 0b00 04 0800 02000000 09000000"));
-    visit(Frame::Begin { barrier, version: Version(5) }, hex("10 0200 04 05"));
+    let max_stall = Some(Duration::from_secs(10));
+    visit(Frame::MaxStall { topic, max_stall }, hex("07 0600 c801 80ade204"));
+    visit(Frame::MaxStall { topic, max_stall: None }, hex("07 0300 c801 00"));
+    let begin = Begin { barrier, version: Version(5), since: Version(2), ..Begin::default() };
+    visit(Frame::Begin(Begin { partial: true, ..begin }), hex("10 0400 04 05 02 01"));
+    visit(Frame::Begin(Begin { snapshot: true, ..begin }), hex("10 0400 04 05 02 02"));
     visit(Frame::Await { lane, packet: 300 }, hex("11 0600 03000000 ac02"));
     visit(Frame::Leave { lane }, hex("12 0400 03000000"));
     let group = Some("239.192.0.9:7641".parse().unwrap());
+    for (direct, shared, pace, flags) in [
+        (true, false, Pace::Slowest, "01"),
+        (false, true, Pace::Fastest, "0c"),
+        (false, false, Pace::Source, "10"),
+    ] {
+        visit(
+            Frame::Join { lane, first: 1, group, members: 2, direct, ring: false, pace, shared },
+            hex(&format!("13 0f00 03000000 01 04 efc00009 d91d 0200 {flags}")),
+        );
+    }
+    let (group, direct, pace, shared) = (None, false, Pace::Slowest, false);
     visit(
-        Frame::Join { lane, first: 1, group, members: 2, direct: true, ring: false },
-        hex("13 0f00 03000000 01 04 efc00009 d91d 0200 01"),
+        Frame::Join { lane, first: 1, group, members: 2, direct, ring: true, pace, shared },
+        hex("13 0900 03000000 01 00 0200 02"),
     );
     visit(
-        Frame::Join { lane, first: 1, group: None, members: 2, direct: false, ring: true },
-        hex("13 0900 03000000 01 00 0200 02"),
+        Frame::Assign { subscription: SubscriptionId(300), from: LaneId::NONE, to: lane },
+        hex("17 0a00 ac02 00000000 03000000"),
     );
     visit(Frame::Topic { topic, next: 8, name }, hex("14 0700 c801 08 03 612e62"));
     visit(
@@ -427,7 +491,7 @@ fn every_frame_has_its_bytes() {
 
 #[test]
 fn counters_keep_their_places_in_statistics() {
-    let released = "
+    let pinned = "
         messages_published messages_delivered messages_lost messages_conflated delivered_multicast
         delivered_unicast delivered_tcp delivered_shm data_packets_sent data_bytes_sent
         ring_records_written ring_bytes_written repair_packets_sent repair_bytes_sent
@@ -440,10 +504,16 @@ fn counters_keep_their_places_in_statistics() {
         longest_pace_ns breaches_pace longest_socket_queue_ns breaches_socket_queue
         longest_repair_ns breaches_repair longest_reordering_ns breaches_reordering
         longest_late_timer_ns breaches_late_timer longest_application_queue_ns
-        breaches_application_queue";
-    let released: Vec<_> = released.split_whitespace().collect();
+        breaches_application_queue history_packets_sent history_bytes_sent
+        primary_path_packets_received primary_path_packets_first primary_path_packets_missed
+        primary_path_failures primary_path_nodes_down redundant_path_packets_received
+        redundant_path_packets_first redundant_path_packets_missed redundant_path_failures
+        redundant_path_nodes_down path_copies_unsent packets_cached tokens_sent
+        ring_members_skipped aggregates_received datagrams_unauthentic datagrams_stale
+        datagrams_repeated peers_moved subscribers_set_aside";
+    let pinned: Vec<_> = pinned.split_whitespace().collect();
     let names: Vec<_> = Counters::default().iter().map(|(name, _)| name).collect();
-    assert_eq!(names[..released.len()], released);
+    assert_eq!(names, pinned);
 }
 
 #[test]
