@@ -149,6 +149,7 @@ impl Streams {
                 asked,
                 retained,
                 first,
+                name: String::new(),
             });
         }
         is_new

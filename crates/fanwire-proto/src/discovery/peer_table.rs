@@ -1,6 +1,6 @@
 //! The nodes that have been heard, and when each is given up for its silence.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, VecDeque};
 use std::net::SocketAddr;
 use std::time::Duration;
 
@@ -15,6 +15,9 @@ use crate::wire::{Header, ListedNode};
 /// A peer's time of last hearing is renewed no more often than this.
 const HEARD_RESOLUTION: Duration = Duration::from_millis(1);
 
+/// As many as there can be unread notices.
+const MAX_DEPARTED_NAMES: usize = 256;
+
 #[derive(Debug)]
 pub(crate) struct PeerTable {
     own: Header,
@@ -22,6 +25,8 @@ pub(crate) struct PeerTable {
     pub beacon_interval: Duration,
     /// This node is among them, as it hears its own beacons.
     peers: BTreeMap<NodeId, Peer>,
+    /// The names of the nodes that went last, for the notices that tell of their going.
+    departed_names: VecDeque<(NodeId, String)>,
     /// Spares a busy stream a look-up for each packet.
     last_heard: Option<(NodeId, Time)>,
     /// Grows when a node changes its topics, patterns or address, or goes.
@@ -40,6 +45,7 @@ impl PeerTable {
             timeout: config.node_timeout,
             beacon_interval: config.beacon_interval(),
             peers: BTreeMap::new(),
+            departed_names: VecDeque::new(),
             last_heard: None,
             changes: 0,
             sweep_due: Time::NEVER,
@@ -51,6 +57,13 @@ impl PeerTable {
 
     pub fn get(&self, node: NodeId) -> Option<&Peer> {
         self.peers.get(&node)
+    }
+
+    /// The name of a node that is known, or that has lately gone.
+    pub fn name_of(&self, node: NodeId) -> Option<&str> {
+        let departed =
+            || self.departed_names.iter().find(|(id, _)| *id == node).map(|(_, name)| name);
+        self.get(node).map(|peer| &peer.name).or_else(departed).map(String::as_str)
     }
 
     pub fn get_mut(&mut self, node: NodeId) -> Option<&mut Peer> {
@@ -145,6 +158,10 @@ impl PeerTable {
         let silent = self.peers.extract_if(.., |_, peer| now - peer.heard >= timeout);
         let silent: Vec<_> = silent.map(|(_, peer)| peer).collect();
         self.changes += silent.len() as u64;
+        for peer in &silent {
+            self.departed_names.truncate(MAX_DEPARTED_NAMES - 1);
+            self.departed_names.push_front((peer.id, peer.name.clone()));
+        }
         self.sweep_due = Time::NEVER;
         for peer in self.peers.values() {
             let mut due = peer.heard + timeout;

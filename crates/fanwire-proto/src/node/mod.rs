@@ -337,7 +337,9 @@ impl Node {
     }
 
     pub fn next_incident(&mut self) -> Option<Incident> {
-        self.endpoint.context.telemetry.next_incident()
+        let mut incident = self.endpoint.context.telemetry.next_incident()?;
+        incident.notice.fill_in_name(|node| self.endpoint.discovery.peers.name_of(node));
+        Some(incident)
     }
 
     /// For whatever else peers make the caller hold.

@@ -55,7 +55,11 @@ impl Telemetry {
         let kind = discriminant(&shortage);
         if self.last_shortage.is_none_or(|(last, until)| last != kind || now >= until) {
             self.last_shortage = Some((kind, now + Duration::from_secs(1)));
-            self.report(Notice::OutOfMemory { node, effect: shortage.to_string() });
+            self.report(Notice::OutOfMemory {
+                node,
+                effect: shortage.to_string(),
+                name: String::new(),
+            });
         }
     }
 

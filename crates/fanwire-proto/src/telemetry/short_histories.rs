@@ -57,7 +57,14 @@ mod tests {
     use crate::telemetry::Telemetry;
 
     fn named(publisher: NodeId) -> Notice {
-        Notice::HistoryCutShort { publisher, topic: "t".into(), asked: 10, retained: 1, first: 2 }
+        Notice::HistoryCutShort {
+            publisher,
+            topic: "t".into(),
+            asked: 10,
+            retained: 1,
+            first: 2,
+            name: String::new(),
+        }
     }
 
     fn report(telemetry: &mut Telemetry, publisher: NodeId, subscription: u64) {

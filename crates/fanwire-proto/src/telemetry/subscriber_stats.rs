@@ -132,10 +132,10 @@ impl SubscriberStatsTable {
             // Loss that all share is the publisher's own link, and no subscriber's fault.
             if asked >= FEW_REQUESTS.max(sent / 10) && asked * others >= 3 * (all_asked - asked) {
                 let percent = (asked * 100 / sent.max(asked)).min(100);
-                named = Some(Notice::Crybaby { subscriber, address, percent });
+                named = Some(Notice::Crybaby { subscriber, address, percent, name: String::new() });
             } else if others > 0 && held >= elapsed / 2 && held >= (all_held - held) * 10 {
                 let percent = (held.div_duration_f64(elapsed) * 100.0).min(100.0) as u64;
-                named = Some(Notice::Laggard { subscriber, address, percent });
+                named = Some(Notice::Laggard { subscriber, address, percent, name: String::new() });
             } else {
                 continue;
             }

@@ -103,7 +103,7 @@ impl ShmWriter {
             let shared =
                 ring.and_then(|ring| tx.io.share_ring(&mut **ring, link, offer, first_record));
             if let Err(error) = shared {
-                tx.telemetry.report(Notice::NoSharedMemory { node, error });
+                tx.telemetry.report(Notice::NoSharedMemory { node, error, name: String::new() });
             }
         }
     }

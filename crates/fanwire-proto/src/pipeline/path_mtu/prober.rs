@@ -198,8 +198,8 @@ impl PathLimits for MtuProber {
 fn notice(node: NodeId, address: SocketAddr, size: usize) -> Notice {
     if size < MIN_DATAGRAM {
         let size = MIN_DATAGRAM + IP_AND_UDP_HEADERS;
-        Notice::LargePacketsLost { subscriber: node, address, size }
+        Notice::LargePacketsLost { subscriber: node, address, size, name: String::new() }
     } else {
-        Notice::PacketsShrunk { node, address, mtu: size + IP_AND_UDP_HEADERS }
+        Notice::PacketsShrunk { node, address, mtu: size + IP_AND_UDP_HEADERS, name: String::new() }
     }
 }

@@ -105,10 +105,10 @@ impl MonitoredNode {
                 *line_counters.failures += 1;
                 *line_counters.nodes_down += 1;
                 path.is_reported = *line_counters.nodes_down <= MAX_REPORTED;
-                Notice::PathDown { network, node, address }
+                Notice::PathDown { network, node, address, name: String::new() }
             } else {
                 *line_counters.nodes_down -= 1;
-                Notice::PathBack { network, node, address }
+                Notice::PathBack { network, node, address, name: String::new() }
             };
             if path.is_reported {
                 telemetry.report(notice);

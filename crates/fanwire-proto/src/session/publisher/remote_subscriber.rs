@@ -180,7 +180,12 @@ impl RemoteSubscriber {
         let (address, falls_back) = (self.route.address, self.route.falls_back());
         if is_down && !(self.route.multicast_down && falls_back) {
             let subscriber = self.node;
-            telemetry.report(Notice::MulticastUnheard { subscriber, address, falls_back });
+            telemetry.report(Notice::MulticastUnheard {
+                subscriber,
+                address,
+                falls_back,
+                name: String::new(),
+            });
         }
         self.route.multicast_down = is_down;
     }
@@ -189,7 +194,7 @@ impl RemoteSubscriber {
         let (subscriber, address) = (self.node, self.route.address);
         telemetry.counters.subscribers_left_behind += 1;
         telemetry.subscriber_stats.update(subscriber, |stats| stats.left_behind += 1);
-        telemetry.report(Notice::LeftBehind { subscriber, address, cause });
+        telemetry.report(Notice::LeftBehind { subscriber, address, cause, name: String::new() });
     }
 }
 

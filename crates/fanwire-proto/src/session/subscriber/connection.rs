@@ -300,7 +300,7 @@ impl PublisherConnection {
         }
         if waited >= config.node_timeout {
             let (publisher, address) = (self.publisher, self.address);
-            telemetry.report(Notice::Unreachable { publisher, address });
+            telemetry.report(Notice::Unreachable { publisher, address, name: String::new() });
             (state.is_outage_reported, state.has_timed_out) = (true, true);
         }
         let solicits =

@@ -118,7 +118,7 @@ impl Connector {
         {
             tx.io.hang_up(link);
             let error = "it does not answer its local socket".into();
-            tx.telemetry.report(Notice::NoSharedMemory { node, error });
+            tx.telemetry.report(Notice::NoSharedMemory { node, error, name: String::new() });
             self.kind = TransportKind::Udp;
         }
         if self.route(address).is_some() || !self.redial.fire(now, MAX_REDIAL) {
@@ -136,7 +136,7 @@ impl Connector {
                 self.report_failure(node, address, error, tx.telemetry)
             }
             (Err(DialError::Failed(error)), _) => {
-                tx.telemetry.report(Notice::NoSharedMemory { node, error });
+                tx.telemetry.report(Notice::NoSharedMemory { node, error, name: String::new() });
                 self.kind = TransportKind::Udp;
             }
             (Err(DialError::NotHere), TransportKind::Local) if self.ever_answered => {
@@ -179,7 +179,11 @@ impl Connector {
             (TransportKind::Local, _) if self.failed_connects >= MAX_FAILED_CONNECTS => {
                 if !std::mem::replace(&mut self.is_failure_reported, true) {
                     let error = "it hangs up on this process, and may be short of descriptors";
-                    telemetry.report(Notice::NoSharedMemory { node, error: error.into() });
+                    telemetry.report(Notice::NoSharedMemory {
+                        node,
+                        error: error.into(),
+                        name: String::new(),
+                    });
                 }
                 // If a setting demands shared memory, the connector goes on trying.
                 if self.is_auto() {
@@ -198,7 +202,12 @@ impl Connector {
         telemetry: &mut Telemetry,
     ) {
         if !std::mem::replace(&mut self.is_failure_reported, true) {
-            telemetry.report(Notice::NoConnection { publisher, address, error });
+            telemetry.report(Notice::NoConnection {
+                publisher,
+                address,
+                error,
+                name: String::new(),
+            });
         }
     }
 

@@ -172,7 +172,7 @@ impl RemotePublisher {
         let connection = &self.connection;
         let is_over = self.session.as_ref().is_some_and(|session| session.id() <= evicted.session);
         if is_over && connection.is_live() {
-            cx.telemetry().report(Notice::Rejoining { publisher: self.id() });
+            cx.telemetry().report(Notice::Rejoining { publisher: self.id(), name: String::new() });
             // No repair will come now, but the next session may fill the gaps from a history.
             let wants_history =
                 cx.delivery.subscriptions.interests().iter().any(|(_, interest)| interest.history);
@@ -211,7 +211,11 @@ impl RemotePublisher {
             if !std::mem::replace(&mut self.connection.no_rings, true) {
                 let error =
                     self.ring_error.take().unwrap_or_else(|| "it could make no ring".into());
-                cx.telemetry().report(Notice::NoSharedMemory { node: self.id(), error });
+                cx.telemetry().report(Notice::NoSharedMemory {
+                    node: self.id(),
+                    error,
+                    name: String::new(),
+                });
             }
             self.rejoin(cx);
         }

@@ -3,6 +3,7 @@
 //! The protocol and the runtime around it raise the same type, into one queue for each node.
 
 mod kind;
+mod node_name;
 mod queue;
 mod runtime;
 mod wording;
@@ -56,6 +57,8 @@ pub enum Notice {
     LeftBehind {
         /// The subscribing node.
         subscriber: NodeId,
+        /// That node's setting `name`, or empty if it is unknown.
+        name: String,
         /// Where it is.
         address: SocketAddr,
         /// Why.
@@ -66,6 +69,8 @@ pub enum Notice {
     Rejoining {
         /// The publishing node.
         publisher: NodeId,
+        /// That node's setting `name`, or empty if it is unknown.
+        name: String,
     },
     /// A subscription asked for more history of a topic than its publisher has kept, so the
     /// stream starts later than was asked.
@@ -73,6 +78,8 @@ pub enum Notice {
     HistoryCutShort {
         /// The publishing node.
         publisher: NodeId,
+        /// That node's setting `name`, or empty if it is unknown.
+        name: String,
         /// The topic's name.
         topic: String,
         /// How many messages the subscription asked for.
@@ -97,6 +104,8 @@ pub enum Notice {
     Crybaby {
         /// The subscribing node.
         subscriber: NodeId,
+        /// That node's setting `name`, or empty if it is unknown.
+        name: String,
         /// Where it is.
         address: SocketAddr,
         /// The packets that it lately asked for, for each hundred that were sent.
@@ -108,6 +117,8 @@ pub enum Notice {
     Laggard {
         /// The subscribing node.
         subscriber: NodeId,
+        /// That node's setting `name`, or empty if it is unknown.
+        name: String,
         /// Where it is.
         address: SocketAddr,
         /// The share of the time, lately, for which the publisher waited for it.
@@ -119,6 +130,8 @@ pub enum Notice {
     PacketsShrunk {
         /// The node behind the narrow path. Others may be there too.
         node: NodeId,
+        /// That node's setting `name`, or empty if it is unknown.
+        name: String,
         /// Its address, or the multicast group through which it is reached.
         address: SocketAddr,
         /// The largest IP packet that passes.
@@ -130,6 +143,8 @@ pub enum Notice {
     LargePacketsLost {
         /// The subscribing node.
         subscriber: NodeId,
+        /// That node's setting `name`, or empty if it is unknown.
+        name: String,
         /// Where it is.
         address: SocketAddr,
         /// The bytes of the IP packet that does not arrive.
@@ -145,6 +160,8 @@ pub enum Notice {
     OutOfMemory {
         /// Whose it was.
         node: NodeId,
+        /// That node's setting `name`, or empty if it is unknown.
+        name: String,
         /// What was given up, and the remedy.
         effect: String,
     },
@@ -169,6 +186,8 @@ pub enum Notice {
     MulticastLost {
         /// The publishing node.
         publisher: NodeId,
+        /// That node's setting `name`, or empty if it is unknown.
+        name: String,
         /// The group and its port.
         group: SocketAddr,
         /// Whether the stream goes on by unicast. If not, it comes only as repairs.
@@ -179,6 +198,8 @@ pub enum Notice {
     MulticastBack {
         /// The publishing node.
         publisher: NodeId,
+        /// That node's setting `name`, or empty if it is unknown.
+        name: String,
         /// The group and its port.
         group: SocketAddr,
     },
@@ -187,6 +208,8 @@ pub enum Notice {
     MulticastUnheard {
         /// The subscribing node.
         subscriber: NodeId,
+        /// That node's setting `name`, or empty if it is unknown.
+        name: String,
         /// Where it is.
         address: SocketAddr,
         /// Whether it is now sent its own copies. If not, it gets only repairs.
@@ -200,6 +223,8 @@ pub enum Notice {
         network: Network,
         /// The other node.
         node: NodeId,
+        /// That node's setting `name`, or empty if it is unknown.
+        name: String,
         /// Its address on that network.
         address: SocketAddr,
     },
@@ -210,6 +235,8 @@ pub enum Notice {
         network: Network,
         /// The other node.
         node: NodeId,
+        /// That node's setting `name`, or empty if it is unknown.
+        name: String,
         /// Its address on that network.
         address: SocketAddr,
     },
@@ -242,6 +269,8 @@ pub enum Notice {
     NoTransport {
         /// The other node.
         node: NodeId,
+        /// That node's setting `name`, or empty if it is unknown.
+        name: String,
         /// Where it is.
         address: SocketAddr,
         /// This node's setting.
@@ -254,6 +283,8 @@ pub enum Notice {
     NoSharedMemory {
         /// The other node.
         node: NodeId,
+        /// That node's setting `name`, or empty if it is unknown.
+        name: String,
         /// Why.
         error: String,
     },
@@ -262,6 +293,8 @@ pub enum Notice {
     NoConnection {
         /// The publishing node.
         publisher: NodeId,
+        /// That node's setting `name`, or empty if it is unknown.
+        name: String,
         /// Where it is.
         address: SocketAddr,
         /// The system's error.
@@ -344,6 +377,8 @@ pub enum Notice {
     Unreachable {
         /// The publishing node.
         publisher: NodeId,
+        /// That node's setting `name`, or empty if it is unknown.
+        name: String,
         /// Where it is called.
         address: SocketAddr,
     },
@@ -397,6 +432,7 @@ impl Notice {
         own: Option<crate::base::config::Transport>,
         other: Option<crate::base::config::Transport>,
     ) -> Self {
-        Self::NoTransport { node, address, own: Transport::of(own), other: Transport::of(other) }
+        let (own, other) = (Transport::of(own), Transport::of(other));
+        Self::NoTransport { node, name: String::new(), address, own, other }
     }
 }

@@ -115,24 +115,25 @@ fn remedy(stage: Stage) -> &'static str {
 
 impl fmt::Display for Notice {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let who = self.named_node();
         match self {
             Self::ReceiveBufferCapped { asked, granted } => write!(
                 f,
                 "the kernel granted {granted} of the {asked} bytes of receive buffer asked for, \
                  which limits speed; to lift that, run `sysctl -w net.core.rmem_max={asked}`"
             ),
-            Self::LeftBehind { subscriber, address, cause } => {
-                write!(f, "subscriber {subscriber} {} was left behind: ", place(address))?;
+            Self::LeftBehind { address, cause, .. } => {
+                write!(f, "subscriber {who} {} was left behind: ", place(address))?;
                 f.write_str(explain(*cause))
             }
-            Self::Rejoining { publisher } => write!(
+            Self::Rejoining { .. } => write!(
                 f,
-                "publisher {publisher} went on without this node, which is joining again; loss \
+                "publisher {who} went on without this node, which is joining again; loss \
                  events will cover what it missed"
             ),
-            Self::HistoryCutShort { publisher, topic, asked, retained, first } => write!(
+            Self::HistoryCutShort { topic, asked, retained, first, .. } => write!(
                 f,
-                "the history of {topic} begins at message {first}: publisher {publisher} has kept \
+                "the history of {topic} begins at message {first}: publisher {who} has kept \
                  only {retained} of the {asked} asked for; raise its `retain` or `retain-bytes`"
             ),
             Self::MoreHistoriesCutShort { publisher, topics } => {
@@ -147,42 +148,42 @@ impl fmt::Display for Notice {
                 }
                 f.write_str(" `retain` or `retain-bytes`")
             }
-            Self::Crybaby { subscriber, address, percent } => write!(
+            Self::Crybaby { address, percent, .. } => write!(
                 f,
-                "subscriber {subscriber} at {address} is a crybaby: it asks for {percent} repairs \
+                "subscriber {who} at {address} is a crybaby: it asks for {percent} repairs \
                  for every 100 packets sent; check its link and its receive buffer"
             ),
-            Self::Laggard { subscriber, address, percent } => write!(
+            Self::Laggard { address, percent, .. } => write!(
                 f,
-                "subscriber {subscriber} {} holds the publisher back {percent}% of the \
+                "subscriber {who} {} holds the publisher back {percent}% of the \
                  time; speed it up, make it passive, or choose another `pace`",
                 place(address)
             ),
-            Self::LargePacketsLost { subscriber, address, size } => write!(
+            Self::LargePacketsLost { address, size, .. } => write!(
                 f,
-                "packets of {size} bytes do not reach subscriber {subscriber} at {address}, though \
+                "packets of {size} bytes do not reach subscriber {who} at {address}, though \
                  small ones do; packets cannot shrink further, so find the narrow link with \
                  `fanwire doctor --probe` and raise its MTU"
             ),
-            Self::PacketsShrunk { node, address, mtu } => write!(
+            Self::PacketsShrunk { address, mtu, .. } => write!(
                 f,
-                "the path to node {node} at {address} has an MTU of {mtu}, so packets that take it \
+                "the path to node {who} at {address} has an MTU of {mtu}, so packets that take it \
                  have been shrunk to fit"
             ),
             Self::OtherVersion { node, address, version } => {
                 write!(f, "node {node} {} {}", place(address), other_version_text(*version))
             }
-            Self::Unreachable { publisher, address } => write!(
+            Self::Unreachable { address, .. } => write!(
                 f,
-                "publisher {publisher} at {address} is heard, but has not answered for \
+                "publisher {who} at {address} is heard, but has not answered for \
                  `node-timeout`; check that unicast passes to that port and back"
             ),
             Self::LanesUsedUp => f.write_str(
                 "this node has used up its lane ids, so its streams go on but it takes no new \
                  subscription; restart it, and have its subscribers come and go less often",
             ),
-            Self::OutOfMemory { node, effect } => {
-                write!(f, "this node is out of memory for node {node}, so {effect}")
+            Self::OutOfMemory { effect, .. } => {
+                write!(f, "this node is out of memory for node {who}, so {effect}")
             }
             Self::MessageDiscarded { size } => write!(
                 f,
@@ -199,29 +200,29 @@ impl fmt::Display for Notice {
                 "the latency budget was breached: the stage `{stage}` took {delay:.1?}; {}",
                 remedy(*stage)
             ),
-            Self::MulticastLost { publisher, group, falls_back } => write!(
+            Self::MulticastLost { group, falls_back, .. } => write!(
                 f,
-                "multicast from publisher {publisher} to {group} does not arrive, though unicast \
+                "multicast from publisher {who} to {group} does not arrive, though unicast \
                  does; {}",
                 without_multicast(*falls_back)
             ),
-            Self::MulticastBack { publisher, group } => {
-                write!(f, "multicast from publisher {publisher} to {group} arrives again")
+            Self::MulticastBack { group, .. } => {
+                write!(f, "multicast from publisher {who} to {group} arrives again")
             }
-            Self::MulticastUnheard { subscriber, address, falls_back } => write!(
+            Self::MulticastUnheard { address, falls_back, .. } => write!(
                 f,
-                "multicast does not reach subscriber {subscriber} at {address}, though unicast \
+                "multicast does not reach subscriber {who} at {address}, though unicast \
                  does; {}",
                 without_multicast(*falls_back)
             ),
-            Self::PathDown { network, node, address } => write!(
+            Self::PathDown { network, address, .. } => write!(
                 f,
-                "path {network:?} from node {node} at {address} is down, and only the other \
+                "path {network:?} from node {who} at {address} is down, and only the other \
                  network brings its packets; check the links and switches behind `{}`",
                 setting_of(*network)
             ),
-            Self::PathBack { network, node, address } => {
-                write!(f, "path {network:?} from node {node} at {address} is back")
+            Self::PathBack { network, address, .. } => {
+                write!(f, "path {network:?} from node {who} at {address} is back")
             }
             Self::InterfaceDown { name, address } if address.is_unspecified() => write!(
                 f,
@@ -239,9 +240,9 @@ impl fmt::Display for Notice {
             Self::InterfaceBack { name, address } => {
                 write!(f, "interface {name} ({address}) is back")
             }
-            Self::NoTransport { node, address, own, other } => write!(
+            Self::NoTransport { address, own, other, .. } => write!(
                 f,
-                "nothing flows between this node, whose transport is {own}, and node {node} at \
+                "nothing flows between this node, whose transport is {own}, and node {who} at \
                  {address}, whose transport is {other}; {}",
                 if own == other || [own, other].contains(&&Transport::Auto) {
                     "shm needs the same host, network namespace and user, so set both to auto"
@@ -249,14 +250,14 @@ impl fmt::Display for Notice {
                     "give both the same, or one of them auto"
                 }
             ),
-            Self::NoSharedMemory { node, error } => write!(
+            Self::NoSharedMemory { error, .. } => write!(
                 f,
-                "cannot share memory with node {node} on this host: {error}; sockets are used \
+                "cannot share memory with node {who} on this host: {error}; sockets are used \
                  instead where the transport allows, which is slower"
             ),
-            Self::NoConnection { publisher, address, error } => write!(
+            Self::NoConnection { address, error, .. } => write!(
                 f,
-                "no TCP connection to publisher {publisher} at {address}: {error}; trying again, \
+                "no TCP connection to publisher {who} at {address}: {error}; trying again, \
                  and if this lasts, check the firewall and that node's `advertise`"
             ),
             Self::AcceptFailed { error } => write!(

@@ -118,9 +118,14 @@ impl RxLane {
         let Some(group) = self.group else { return };
         if self.multicast.is_down() {
             telemetry.counters.multicast_failures += 1;
-            telemetry.report(Notice::MulticastLost { publisher, group, falls_back });
+            telemetry.report(Notice::MulticastLost {
+                publisher,
+                group,
+                falls_back,
+                name: String::new(),
+            });
         } else if self.multicast.has_failed() {
-            telemetry.report(Notice::MulticastBack { publisher, group });
+            telemetry.report(Notice::MulticastBack { publisher, group, name: String::new() });
         }
         let is_unicast = self.multicast.is_down() && falls_back;
         let gap_skippers = self.gap_skippers.iter_mut().map(|skipper| &mut skipper.reader);
