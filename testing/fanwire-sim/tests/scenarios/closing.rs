@@ -119,7 +119,7 @@ fn an_abort_delivers_what_was_published_and_its_leave_beacon_does_not_change_the
 #[test]
 fn a_subscriber_that_closes_knows_whether_it_left_confirmed_messages_undelivered() {
     for is_polled in [true, false] {
-        let mut fixture = Fixture::new(Config::default(), &[SHORT_QUEUE]);
+        let mut fixture = Fixture::new(Config { backlog: 0, ..Config::default() }, &[SHORT_QUEUE]);
         if !is_polled {
             fixture.sim.faults().stop_polling(fixture.subscriptions[0], seconds(3600));
         }

@@ -27,34 +27,34 @@ fn topics_with_the_same_subscribers_share_a_lane_and_its_datagrams() {
     sim.run_until_caught_up();
     assert_eq!(sim.recorded().iter().filter_map(multicast_data).count(), 1);
     assert_eq!(subscriptions.map(|key| delivered_and_lost(sim, key, topics[19])), [(1, 0); 2]);
-    assert_eq!(sim.groups_joined(fixture.nodes[0]), 1);
+    assert_eq!(sim.groups_joined(fixture.nodes[0]), 2, "one group is for the topic t");
 }
 
 #[test]
-fn a_topic_moves_between_lanes_in_mid_stream_under_loss() {
+fn a_subscription_moves_between_lanes_in_mid_stream_under_loss() {
     let mut fixture = Fixture::with_subscribers(2);
     let sim = &mut fixture.sim;
     let mover = sim.topic(fixture.publisher, "mover");
-    let steady = sim.subscribe(fixture.nodes[0], &["mover"]);
-    sim.wait_for_subscribers(mover, 1);
+    sim.topic(fixture.publisher, "other");
+    let subscriptions = [0, 1].map(|index| sim.subscribe(fixture.nodes[index], &["mover"]));
+    sim.wait_for_subscribers(mover, 2);
     sim.faults().set_conditions(NetworkConditions {
         reordering: 0.1,
         duplication: 0.05,
         ..NetworkConditions::with_loss(0.15)
     });
-    let mut visitor = None;
     for step in 0..1000 {
-        if step % 50 == 25 {
-            match visitor.take() {
-                None => visitor = Some(sim.subscribe(fixture.nodes[1], &["mover"])),
-                Some(key) => sim.unsubscribe(key),
-            }
+        // The two share a lane whenever they want the same topics.
+        match step % 100 {
+            25 => sim.add_patterns(subscriptions[1], &["other"]),
+            75 => sim.remove_patterns(subscriptions[1], &["other"]),
+            _ => {}
         }
         sim.publish(mover, [100, 3000]);
         sim.run_for(micros(200));
     }
     sim.run_until_caught_up();
-    assert_eq!(delivered_and_lost(sim, steady, mover), (2000, 0));
+    assert_eq!(subscriptions.map(|key| delivered_and_lost(sim, key, mover)), [(2000, 0); 2]);
     assert!(lanes_used(sim).len() > 5, "{:?}", lanes_used(sim));
     sim.finish();
 }

@@ -356,7 +356,7 @@ fn a_path_is_measured_though_naks_keep_naming_a_gap_that_the_publisher_ignores()
     fixture.publish(1, 10);
     fixture.sim.run_for(seconds(1));
     let packets = fixture.sim.recorded().iter().filter_map(Datagram::packet);
-    let is_for_second_gap = |nak: Nak<'_>| nak.ranges.iter().any(|gap| gap.start > 3);
+    let is_for_second_gap = |nak: Nak<'_>| nak.ranges.iter().any(|gap| gap.start > 2);
     let naks = packets.filter(|it| matches!(*it, Packet::Nak(nak) if is_for_second_gap(nak)));
     assert!(naks.count() > 1);
     assert!(shrunk_to(&fixture).contains(&1000), "{:?}", shrunk_to(&fixture));

@@ -64,7 +64,7 @@ fn fastest_follows_the_faster_of_a_local_and_a_remote_subscriber_and_no_more() {
 
 #[test]
 fn a_stalled_subscriber_is_left_behind_is_told_and_rejoins() {
-    let config = Config { max_stall: Some(millis(200)), ..Config::default() };
+    let config = Config { max_stall: Some(millis(200)), backlog: 0, ..Config::default() };
     let mut fixture = Fixture::new(config, &[Consumer::PROMPT; 2]);
     fixture.sim.faults().pause(fixture.nodes[1], seconds(1));
     fixture.publish(2000, FULL);

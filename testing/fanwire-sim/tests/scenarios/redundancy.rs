@@ -26,12 +26,16 @@ fn delayed(delay: Duration) -> NetworkConditions {
 
 /// A publisher and two subscribers. The second subscriber has the first LAN as its network B.
 fn fixture(transport: Option<Transport>, second_delay: Duration) -> Fixture {
+    fixture_with(Config { transport, ..Config::default() }, second_delay)
+}
+
+fn fixture_with(config: Config, second_delay: Duration) -> Fixture {
     let mut sim = Sim::new(1);
     sim.faults().set_lan_conditions(Lan::Second, delayed(second_delay));
     let spec = |index| NodeSpec {
         redundant_lan: Some(if index == 2 { Lan::First } else { Lan::Second }),
         caller_driven: index == 1,
-        ..on_both(transport)
+        ..config.clone().into()
     };
     Fixture::with_specs(sim, spec, &[Consumer::PROMPT; 2])
 }
@@ -353,7 +357,9 @@ fn a_region_sends_no_nak_when_one_network_fails_and_its_peers_repair_on_either()
 
 #[test]
 fn a_probe_that_overtakes_a_paused_subscribers_backlog_is_not_taken_for_loss() {
-    let mut fixture = fixture(Some(Transport::Multicast), micros(50));
+    // With a backlog the lane would go on, and overflow the paused node's socket.
+    let config = Config { transport: Some(Transport::Multicast), backlog: 0, ..Config::default() };
+    let mut fixture = fixture_with(config, micros(50));
     for _ in 0..5 {
         fixture.publish_steadily(2000, micros(50));
         fixture.sim.faults().pause(fixture.nodes[0], millis(200));

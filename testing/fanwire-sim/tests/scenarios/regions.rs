@@ -203,7 +203,7 @@ fn a_stopped_passive_member_does_not_slow_the_region() {
 fn the_member_that_holds_the_region_back_is_the_one_that_is_named() {
     let mut consumers = [Consumer::default(); 12];
     consumers[7] = SHORT_QUEUE;
-    let mut fixture = Fixture::new(by_peers(), &consumers);
+    let mut fixture = Fixture::new(Config { backlog: 0, ..by_peers() }, &consumers);
     fixture.sim.faults().stop_polling(fixture.subscriptions[7], millis(500));
     stream(&mut fixture, 6000);
     assert!(fixture.stats(7).held_back > millis(300), "{:?}", fixture.stats(7));
@@ -395,7 +395,7 @@ fn arrival_order_loses_nothing_when_the_new_region_packs_messages_differently() 
         let first = data(&hop.datagram).and_then(|mut data| data.frames.next());
         hop.to != mover || !matches!(first, Some(Frame::Run(run)) if run.seq == 1 && run.count > 1)
     });
-    fixture.sim.subscribe(mover, &["u"]);
+    fixture.sim.add_patterns(fixture.subscriptions[0], &["u"]);
     fixture.sim.run_for(millis(1));
     fixture.sim.publish(other, [700]);
     fixture.publish(200, 100);

@@ -82,8 +82,8 @@ fn a_slow_consumer_sets_the_pace_and_loses_nothing() {
 }
 
 #[test]
-fn an_unpolled_subscription_blocks_another_only_for_max_stall() {
-    let mut fixture = Fixture::new(short_max_stall(), &[SHORT_QUEUE]);
+fn an_unpolled_subscription_with_no_backlog_holds_its_topic_only_for_max_stall() {
+    let mut fixture = Fixture::new(Config { backlog: 0, ..short_max_stall() }, &[SHORT_QUEUE]);
     let polled = fixture.sim.subscribe(fixture.nodes[0], &["t"]);
     fixture.sim.wait_for_subscribers(fixture.topic, 2);
     fixture.sim.faults().stop_polling(fixture.subscriptions[0], seconds(3600));

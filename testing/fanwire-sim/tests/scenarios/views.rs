@@ -124,6 +124,6 @@ fn a_survey_lists_each_lane_with_all_its_subscribers() {
     let mut lanes = lists[&sim.node(publisher).id()].lanes.clone();
     lanes.sort_by_key(|lane| lane.members.len());
     let listed: Vec<_> = lanes.iter().map(|lane| lane.members.clone()).collect();
-    assert_eq!(listed, [ids(&sim, &nodes[..2]), ids(&sim, &nodes)]);
+    assert_eq!(listed, [ids(&sim, &nodes[..2]), ids(&sim, &nodes[2..])]);
     assert!(lanes.iter().all(|lane| lane.group.is_some() && !lane.ring));
 }

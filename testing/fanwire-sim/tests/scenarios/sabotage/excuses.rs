@@ -113,7 +113,7 @@ fn light_random_loss_excuses_nothing_even_under_a_short_time_out() {
 #[test]
 #[should_panic(expected = "lost 21 to 21 for no reason")]
 fn an_unpolled_queue_excuses_no_message_after_its_window() {
-    let config = Config { max_stall: Some(millis(100)), ..Config::default() };
+    let config = Config { max_stall: Some(millis(100)), backlog: 0, ..Config::default() };
     let mut fixture = Fixture::new(config, &[SHORT_QUEUE]);
     fixture.sim.faults().stop_polling(fixture.subscriptions[0], seconds(1));
     fixture.publish(20, FULL);

@@ -5,7 +5,7 @@ use fanwire_proto::{Config, Transport};
 use fanwire_sim::{Consumer, Defect, millis, seconds};
 
 use super::{replace_deliveries, with_one_drop};
-use crate::fixture::{FULL, Fixture, MEGABIT, SHORT_QUEUE, carries, is, placed, using};
+use crate::fixture::{FULL, Fixture, MEGABIT, SHORT_QUEUE, carries, is, using};
 
 fn never_evicting() -> Config {
     Config { max_stall: None, ..Config::default() }
@@ -23,9 +23,8 @@ fn stop_stream(fixture: &mut Fixture) {
 /// The publisher has two lanes, and the checkers expect at most one.
 fn keep_a_lane_too_many(transport: Transport) {
     let mut fixture = Fixture::over(using(transport), &[Consumer::PROMPT]);
-    let other = fixture.sim.start(placed(&using(transport), 2));
     fixture.sim.topic(fixture.publisher, "u");
-    fixture.sim.subscribe(other, &["*"]);
+    fixture.sim.subscribe(fixture.nodes[0], &["u"]);
     fixture.sim.faults().sabotage(fixture.publisher).expect_config(|it| it.max_lanes = 1);
     fixture.sim.finish();
 }

@@ -212,7 +212,7 @@ fn counting_a_subscription_that_may_miss_the_next_message_is_caught() {
 #[test]
 #[should_panic(expected = "closed without counting it")]
 fn a_loss_that_is_hidden_from_the_publisher_is_caught() {
-    let config = Config { max_stall: Some(millis(100)), ..Config::default() };
+    let config = Config { max_stall: Some(millis(100)), backlog: 0, ..Config::default() };
     let mut fixture = Fixture::new(config, &[SHORT_QUEUE]);
     fixture.sim.faults().intercept(|hop| {
         rewrite_status(hop, |status| Status { dropped_as_slow: false, ..status });

@@ -78,9 +78,10 @@ fn a_subscription_that_passes_for_passive_is_caught() {
         for datagram in
             sent.iter_mut().filter(|it| matches!(it.packet(), Some(Packet::Subscribe(_))))
         {
-            // The packet ends with its one pattern: the flags, the length and "t".
+            // The one pattern ends with its flags, its length and "t".
             let mut bytes = datagram.bytes.to_vec();
-            *bytes.iter_mut().nth_back(2).unwrap() ^= 1;
+            let length = bytes.windows(2).rposition(|pair| pair == b"\x01t").unwrap();
+            bytes[length - 1] ^= 1;
             datagram.bytes = bytes.into();
         }
     });
