@@ -38,6 +38,8 @@ pub(crate) struct Outbound {
     /// Only under `repair = peers`.
     pub(super) ack_requests: Option<Box<AckRequests>>,
     barriers: Barriers,
+    /// A topic's lanes or holds have changed, so a message that has been refused may now be taken.
+    has_rerouted: bool,
 }
 
 impl Outbound {
@@ -55,6 +57,7 @@ impl Outbound {
                 BarrierId(config.initial_sequence.packets),
                 config.topics_per_barrier,
             ),
+            has_rerouted: false,
         }
     }
 
@@ -159,6 +162,7 @@ impl Outbound {
             self.invalidate_views();
         }
         self.holds.invalidate();
+        self.has_rerouted = true;
         let Self { barriers, data_plane, subscribers, .. } = self;
         (barriers, BarrierContext { data_plane, subscribers, telemetry })
     }
@@ -213,6 +217,7 @@ impl Outbound {
         }
         if now >= self.holds.due() {
             self.holds.apply(now, &mut self.data_plane.router.topics);
+            self.has_rerouted = true;
         }
         if let Some(ack_requests) = &mut self.ack_requests
             && ack_requests.poll_views(now, self.subscribers.len())
@@ -254,7 +259,7 @@ impl Outbound {
             ack_requests.send(now, &mut router.lanes, tx);
         }
         more |= history.as_mut().is_some_and(|history| history.send(now, tx));
-        more | router.skip_slow_lanes()
+        more | router.skip_slow_lanes() | std::mem::take(&mut self.has_rerouted)
     }
 
     /// The last step: returns when the next duty cycle is due.
