@@ -123,6 +123,7 @@ impl FullQueues {
 
         let frees_others = !policy.waits_for_sole_subscriber
             || queue.is_dropping
+            || scope.is_shared
             || now < scope.others_wait_until
             || scope.subscriptions().nth(1).is_some();
         let has_expired = policy.max_stall.is_some_and(|most| stalled_for >= most);

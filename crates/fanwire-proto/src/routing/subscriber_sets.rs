@@ -91,6 +91,11 @@ impl SubscriberSets {
         &mut self.slots[id]
     }
 
+    /// What the lists of subscribers take.
+    pub fn bytes(&self) -> usize {
+        self.slots.iter().map(|set| size_of_val(&*set.subscribers)).sum()
+    }
+
     /// No set has an id as high as this.
     pub(super) fn id_limit(&self) -> usize {
         self.slots.len()

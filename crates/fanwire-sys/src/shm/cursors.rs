@@ -358,8 +358,8 @@ impl ReadCursor {
                 // The reader has been overrun. At the oldest chunk it would be overrun again at
                 // once, and would never get a message that is longer than a chunk, so it skips
                 // further.
-                let further = self.chunk.saturating_add(self.layout.slots as u64 / 4);
-                self.chunk = further.min(ring.load(NEWEST_CHUNK)).max(self.chunk);
+                let newer = ring.load(NEWEST_CHUNK).saturating_sub(self.chunk);
+                self.chunk += newer.saturating_add(1) / 4;
                 return self.enter(ring, page);
             } else {
                 return true;

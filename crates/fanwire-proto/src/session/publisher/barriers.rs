@@ -17,6 +17,9 @@ use crate::routing::{PlannedLane, Router};
 use crate::telemetry::Telemetry;
 use crate::wire::{Begin, Frame};
 
+/// A slice of a scan has fewer topics if each may match many subscriptions of the node.
+const MAX_STREAMS_PER_BARRIER: usize = 1 << 18;
+
 /// What a barrier tells one subscriber about topics.
 #[derive(Clone, Copy, Debug)]
 enum Listing<'a> {
@@ -80,7 +83,8 @@ impl Barriers {
         let topics = &mut cx.data_plane.router.topics;
         let Some(subscriber) = cx.subscribers.get_mut(node) else { return };
         let Some(session) = &mut subscriber.session else { return };
-        let slice = session.scan.next_slice(topics, self.topics_per_barrier);
+        let limit = MAX_STREAMS_PER_BARRIER.div_ceil(subscriber.patterns.subscription_count() + 1);
+        let slice = session.scan.next_slice(topics, self.topics_per_barrier.min(limit));
         topics.regroup(node, &slice, |name, policy| subscriber.subscribers_of(name, policy));
         let mut changes = self.apply_plan(Some(node), &mut cx);
         changes.entry(node).or_default();

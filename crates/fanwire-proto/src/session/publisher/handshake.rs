@@ -6,14 +6,14 @@ use super::remote_subscriber::{RemoteSubscriber, TransportMismatch};
 use super::subscribers::RemoteSubscribers;
 use crate::base::budget::{Budget, Shortage};
 use crate::base::config::Config;
-use crate::base::ids::{NodeId, SessionId};
+use crate::base::ids::{NodeId, SessionId, Version};
 use crate::base::mac::keyed_hash;
 use crate::base::time::Time;
 use crate::lane::tx::ReceiverRoute;
 use crate::routing::{Router, Topics};
 use crate::telemetry::{Notice, Telemetry};
 use crate::transport::PacketSource;
-use crate::wire::{CAPABILITIES, Retry, Subscribe, Welcome};
+use crate::wire::{CAPABILITIES, List, Retry, Subscribe, Welcome};
 
 /// A Subscribe, with what is known about its sender.
 #[derive(Clone, Copy, Debug)]
@@ -71,17 +71,20 @@ impl HandshakeResponder {
         router: &Router,
         telemetry: &mut Telemetry,
     ) -> bool {
-        if !may_need_lanes(request, subscribers) {
+        if is_repeat_or_leave(request, subscribers) {
             return true;
         }
-        if !router.factory.has_ids_to_spare() {
+        // Removing patterns must stay possible, as it is what frees the subscriber sets.
+        let adds_patterns = request.packet.patterns.iter().any(|pattern| !pattern.removed);
+        if adds_patterns && !router.factory.has_ids_to_spare() {
             if !std::mem::replace(&mut self.has_reported_last_lane, true) {
                 telemetry.report(Notice::LanesUsedUp);
             }
             return false;
         }
-        // New patterns draw a sequence snapshot, which cannot be refused once it is begun.
-        let is_full = self.is_full_of_snapshots(subscribers, router);
+        // Every change draws a barrier, which cannot be refused once it is begun.
+        let is_full = self.is_full_of_snapshots(subscribers, router)
+            || (adds_patterns && router.topics.sets.bytes() > self.config.memory / 8);
         if is_full {
             telemetry.report_shortage(now, request.node, Shortage::Patterns);
         }
@@ -138,12 +141,12 @@ impl HandshakeResponder {
     }
 }
 
-/// Whether a request does more than leave, or repeat the one that its session began with.
-fn may_need_lanes(request: SubscribeRequest<'_>, subscribers: &RemoteSubscribers) -> bool {
+fn is_repeat_or_leave(request: SubscribeRequest<'_>, subscribers: &RemoteSubscribers) -> bool {
     let is_repeat = subscribers.get(request.node).is_some_and(|subscriber| {
         subscriber.session.is_some()
             && subscriber.patterns.version == request.packet.version
             && !subscriber.has_abandoned_session(request.packet)
     });
-    !is_repeat && request.packet.patterns.iter().any(|pattern| !pattern.removed)
+    is_repeat
+        || (request.packet.base == Version::default() && request.packet.patterns == List::EMPTY)
 }

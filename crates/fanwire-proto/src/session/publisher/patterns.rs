@@ -133,6 +133,10 @@ impl RemotePatterns {
         self.interests.matching(topic).next().is_some()
     }
 
+    pub fn subscription_count(&self) -> usize {
+        self.subscriptions.len()
+    }
+
     pub fn has_subscription(&self, subscription: SubscriptionId) -> bool {
         self.subscriptions.contains_key(&subscription)
     }

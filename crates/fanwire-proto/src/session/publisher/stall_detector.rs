@@ -30,7 +30,7 @@ pub(super) struct StallDetector {
     due: Time,
     interval: Duration,
     suspect_after: Duration,
-    /// The node's own, for a subscriber that is on no lane.
+    /// The node's own.
     max_stall: Duration,
 }
 
@@ -70,16 +70,19 @@ impl StallDetector {
         subscribers: &mut RemoteSubscribers,
     ) -> Stalls {
         let mut stalls = Stalls::default();
-        // A session carries all of a subscriber's lanes, so the most patient of them decides.
-        let mut limits = BTreeMap::<NodeId, Duration>::new();
+        // A session carries all of a subscriber's lanes, so the most patient of them decides. The
+        // control lane is one of them, and has the node's own limit.
+        let (mut limits, mut stopped) = (BTreeMap::<NodeId, Duration>::new(), BTreeSet::new());
         for lane in lanes.iter() {
             for receiver in lane.receivers().iter() {
-                let limit = limits.entry(receiver.node).or_default();
+                let limit = limits.entry(receiver.node).or_insert(self.max_stall);
                 *limit = lane.core().terms.max_stall.max(*limit);
+                stopped
+                    .extend((receiver.is_held || receiver.is_set_aside).then_some(receiver.node));
             }
         }
         let max_stall = |node| limits.get(&node).copied().unwrap_or(self.max_stall);
-        let could_take_more = |r: &ReceiverState| !r.is_held && !r.is_set_aside;
+        let could_take_more = |receiver: &ReceiverState| !stopped.contains(&receiver.node);
         let others_wait = lanes.iter().any(|lane| lane.receivers().staying().any(could_take_more));
         let confirmed = |node| subscribers.session(node).map(|s| s.confirmed).unwrap_or_default();
         for lane in lanes.iter_mut() {

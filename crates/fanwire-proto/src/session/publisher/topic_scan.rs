@@ -51,7 +51,7 @@ impl TopicScan {
     }
 
     pub fn add(&mut self, changes: Vec<PatternChange>) {
-        if self.searches.len() + changes.len() > MAX_QUEUED_PATTERNS {
+        if self.searches.len().max(self.changed.len()) + changes.len() > MAX_QUEUED_PATTERNS {
             return *self = Self::everything();
         }
         for PatternChange { text, interest, .. } in changes {

@@ -4,13 +4,15 @@
 //! the subscription then moves, its new lane would begin with earlier messages. So it is *deferred*:
 //! the new lane serves it only after a sequence snapshot, which lies behind all that it has had.
 
+use std::collections::BTreeSet;
+
 use crate::base::ids::{LaneId, SubscriptionId};
 
 #[derive(Debug, Default)]
 pub(super) struct Assignments {
     /// The lanes that the present barrier awaits, each with the packet in which it lies.
     awaited: Vec<(LaneId, u64)>,
-    deferred: Vec<(LaneId, SubscriptionId)>,
+    deferred: BTreeSet<(LaneId, SubscriptionId)>,
 }
 
 impl Assignments {
@@ -31,8 +33,7 @@ impl Assignments {
         [from, to]: [LaneId; 2],
         last_read: u64,
     ) -> bool {
-        let was_deferred =
-            self.deferred.extract_if(.., |it| *it == (from, subscription)).count() > 0;
+        let was_deferred = self.deferred.remove(&(from, subscription));
         let has_overshot =
             self.awaited.iter().any(|&(lane, packet)| lane == from && last_read > packet);
         let defers = (was_deferred || has_overshot) && to != LaneId::NONE;
@@ -45,7 +46,7 @@ impl Assignments {
     }
 
     /// A slice of a sequence snapshot is complete. Returns what its lanes are now to serve.
-    pub fn on_snapshot(&mut self) -> Vec<(LaneId, SubscriptionId)> {
+    pub fn on_snapshot(&mut self) -> BTreeSet<(LaneId, SubscriptionId)> {
         std::mem::take(&mut self.deferred)
     }
 }
