@@ -10,3 +10,7 @@ pub struct TopicKey(pub(crate) usize);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct SubscriptionKey(pub(crate) usize);
+
+/// One order group: the topics of one publisher that have equal flow policies.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct GroupKey(pub usize);

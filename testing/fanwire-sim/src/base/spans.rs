@@ -27,6 +27,10 @@ pub(crate) struct Spans(Vec<Span>);
 
 impl Spans {
     pub fn add(&mut self, span: Span) {
+        if let Some(last) = self.0.last_mut().filter(|it| (it.start..=it.end).contains(&span.start))
+        {
+            return last.end = last.end.max(span.end);
+        }
         let first = self.0.partition_point(|known| known.end < span.start);
         let after = self.0.partition_point(|known| known.start <= span.end);
         let merged = self.0[first..after].iter().fold(span, |all, known| Span {

@@ -8,16 +8,17 @@ use fanwire_proto::wire::{Begin, Frame, Packet};
 use fanwire_proto::{BarrierId, SessionId, Version};
 
 use super::oracle::Oracle;
-use crate::base::keys::{NodeKey, SubscriptionKey, TopicKey};
+use super::topic_record::{Position, TopicRecord};
+use crate::base::keys::NodeKey;
 
 #[derive(Debug, Default)]
 pub(super) struct AckedSubscriptions {
     /// The version that each barrier of each publisher's sessions applies.
     begun: BTreeMap<(NodeKey, SessionId, BarrierId), Version>,
-    /// The latest acknowledged version, for a publisher and a subscriber.
-    confirmed: BTreeMap<(NodeKey, NodeKey), Version>,
-    /// The next sequence number of each topic when the subscription was acknowledged.
-    heads: BTreeMap<(NodeKey, SubscriptionKey), BTreeMap<TopicKey, u64>>,
+    /// When a subscriber first sent each version, which covers every pattern added by then.
+    versions: BTreeMap<(NodeKey, Version), Position>,
+    /// For a publisher and a subscriber: when each of those versions was first acknowledged.
+    confirmed: BTreeMap<(NodeKey, NodeKey), BTreeMap<Position, Position>>,
 }
 
 impl AckedSubscriptions {
@@ -33,6 +34,9 @@ impl AckedSubscriptions {
                     }
                 }
             }
+            Packet::Subscribe(subscribe) => {
+                self.versions.entry((from, subscribe.version)).or_insert(oracle.position);
+            }
             Packet::Status(status) => {
                 if let Some(publisher) = oracle.key(status.publisher)
                     && let Some(&version) =
@@ -46,30 +50,22 @@ impl AckedSubscriptions {
     }
 
     fn confirm(&mut self, publisher: NodeKey, node: NodeKey, version: Version, oracle: &Oracle) {
-        let known = self.confirmed.entry((publisher, node)).or_default();
-        if version <= *known {
-            return;
+        let Some(&covered) = self.versions.get(&(node, version)) else { return };
+        let confirmed = self.confirmed.entry((publisher, node)).or_default();
+        if confirmed.last_key_value().is_none_or(|(known, _)| *known < covered) {
+            confirmed.insert(covered, oracle.position);
         }
-        for (index, subscription) in oracle.subscriptions.iter().enumerate() {
-            let added = subscription.id.first_version();
-            if subscription.node == node && *known < added && added <= version {
-                let next = |&topic: &TopicKey| (topic, oracle.topics[topic.0].head() + 1);
-                let heads = subscription.matching.iter().map(next).collect();
-                self.heads.insert((publisher, SubscriptionKey(index)), heads);
-            }
-        }
-        *known = version;
     }
 
-    /// The latest sequence number at which the stream may start. That is `None` until the
-    /// subscription is acknowledged, and 1 for a topic that is created after that.
+    /// The latest sequence number at which a stream may start, for a pattern that was `added` then.
+    /// That is `None` until the pattern is acknowledged, and 1 for a topic that is created later.
     pub fn latest_start(
         &self,
-        key: SubscriptionKey,
-        topic: TopicKey,
-        oracle: &Oracle,
+        subscriber: NodeKey,
+        added: Position,
+        topic: &TopicRecord,
     ) -> Option<u64> {
-        let heads = self.heads.get(&(oracle.topics[topic.0].node, key))?;
-        Some(heads.get(&topic).copied().unwrap_or(1))
+        let (_, &acked) = self.confirmed.get(&(topic.node, subscriber))?.range(added..).next()?;
+        Some(topic.next_at(acked))
     }
 }

@@ -4,15 +4,15 @@ use fanwire_proto::{Pace, Time};
 
 use super::fault_history::Fault;
 use super::fault_window::{SessionEnd, SessionFaults};
-use super::oracle::SubscriptionRecord;
-use crate::base::keys::SubscriptionKey;
+use super::subscription_record::SubscriptionRecord;
+use crate::base::keys::{SubscriptionKey, TopicKey};
 
 /// Why a subscription may have lost a message.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Excuse {
     /// The message was older than the subscription's `max-delay`.
     MaxDelay,
-    /// The subscription is passive or the pace is not `slowest`, and the subscriber had a setback.
+    /// The subscription does not set the topic's pace, and the subscriber had a setback.
     FellBehind,
     SubscriberClosing,
     PublisherCrashed,
@@ -59,10 +59,11 @@ impl Excuse {
     }
 }
 
-/// Finds the excuses that one subscription has for one publisher's messages, at one moment.
+/// Finds the excuses that one subscription has for one topic's messages, at one moment.
 #[derive(Clone, Copy)]
 pub(super) struct ExcuseFinder<'a> {
     pub key: SubscriptionKey,
+    pub topic: TopicKey,
     pub session: SessionFaults<'a>,
 }
 
@@ -74,10 +75,8 @@ impl ExcuseFinder<'_> {
     /// Whether the subscription is promised every message. A closing node no longer waits for its
     /// own queues.
     pub fn is_lossless(&self) -> bool {
-        let SessionFaults { publisher, subscriber, oracle, .. } = self.session;
-        oracle.nodes[publisher.0].config.pace == Pace::Slowest
-            && !self.subscription().options.passive
-            && oracle.is_open(subscriber)
+        let SessionFaults { subscriber, oracle, .. } = self.session;
+        oracle.pace(self.key, self.topic) == Pace::Slowest && oracle.is_open(subscriber)
     }
 
     /// Why a message that was published at `published_at` may be reported lost now.
@@ -122,7 +121,7 @@ impl ExcuseFinder<'_> {
         if publisher.unconfirmed.as_ref().is_some_and(|nodes| nodes.contains(&subscriber.id)) {
             return Some(Excuse::LingerExpired);
         }
-        self.session.may_have_timed_out(time).map(|cause| match cause {
+        self.session.may_have_timed_out(self.topic, time).map(|cause| match cause {
             SessionEnd::Outage => Excuse::Outage,
             SessionEnd::BadLuck => Excuse::BadLuck,
         })
@@ -130,8 +129,8 @@ impl ExcuseFinder<'_> {
 
     /// A fault that costs messages without a time-out.
     fn for_skipping(&self, published_at: Time) -> Option<Excuse> {
-        let [publisher, _] = self.session.records();
-        let was_unpolled = publisher.config.max_stall.is_some_and(|most| {
+        let max_stall = self.session.oracle.topics[self.topic.0].policy.max_stall;
+        let was_unpolled = max_stall.is_some_and(|most| {
             self.session.took(&[Fault::Unpolled(self.key)], most / 10 * 9, most, published_at)
         });
         if was_unpolled {

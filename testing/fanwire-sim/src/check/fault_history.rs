@@ -2,11 +2,15 @@
 //! and no node is asked for any of it.
 
 use std::collections::BTreeMap;
+use std::time::Duration;
 
 use fanwire_proto::Time;
 
-use crate::base::keys::{NodeKey, SubscriptionKey};
+use crate::base::keys::{GroupKey, NodeKey, SubscriptionKey};
 use crate::base::spans::{Span, Spans};
+
+/// How long retries, probes and congestion control may go on after the trouble that caused them.
+const AFTERMATH: Duration = Duration::from_secs(1);
 
 /// Two nodes, in either order.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -15,6 +19,10 @@ pub(crate) struct NodePair(NodeKey, NodeKey);
 impl NodePair {
     pub fn of(one: NodeKey, other: NodeKey) -> Self {
         Self(one.min(other), one.max(other))
+    }
+
+    pub fn nodes(self) -> [NodeKey; 2] {
+        [self.0, self.1]
     }
 }
 
@@ -39,6 +47,13 @@ pub(crate) enum Fault {
     /// Anything that can make the node fall behind: a packet to or from it is dropped or reordered,
     /// it cannot send, a ring overruns it, its address changes, or it is gone.
     Setback(NodeKey),
+    /// The network has lately dropped or delayed the node's packets, or its sockets or links have
+    /// failed. What a pause does to a node's own sockets and links is not counted.
+    Trouble(NodeKey),
+    /// The node has used up its `repair-limit`.
+    Repairing(NodeKey),
+    /// The node has had a packet of the order group within the last round trip.
+    Receiving(NodeKey, GroupKey),
 }
 
 #[derive(Debug, Default)]
@@ -51,10 +66,19 @@ impl FaultHistory {
         self.spans.entry(fault).or_default().add(span);
     }
 
+    /// The network troubles a node during `span`, from which its lanes take a while to recover.
+    pub fn record_trouble(&mut self, node: NodeKey, span: Span) {
+        self.record(Fault::Trouble(node), Span { end: span.end + AFTERMATH, ..span });
+    }
+
     /// Ends every fault early, but for those that a scripted scenario keeps up.
     pub fn heal(&mut self, now: Time) {
         for (fault, spans) in &mut self.spans {
-            if !matches!(fault, Fault::Unrepairable(_) | Fault::Setback(_) | Fault::BadLuck(_)) {
+            let lasts = matches!(
+                fault,
+                Fault::Unrepairable(_) | Fault::Setback(_) | Fault::BadLuck(_) | Fault::Trouble(_)
+            );
+            if !lasts {
                 spans.truncate(now);
             }
         }
@@ -63,6 +87,10 @@ impl FaultHistory {
     /// Whether the fault held at any moment of `window`.
     pub fn held(&self, fault: Fault, window: Span) -> bool {
         self.spans.get(&fault).is_some_and(|spans| spans.touches(window))
+    }
+
+    pub fn held_throughout(&self, fault: Fault, window: Span) -> bool {
+        self.spans.get(&fault).is_some_and(|spans| spans.within(window).next() == Some(window))
     }
 
     /// The moments of `window` at which any of the faults held.

@@ -11,7 +11,7 @@ use fanwire_proto::{Time, Transport};
 
 use super::fault_history::{Fault, FaultHistory, NodePair};
 use super::oracle::{NodeRecord, Oracle};
-use crate::base::keys::NodeKey;
+use crate::base::keys::{NodeKey, TopicKey};
 use crate::base::spans::Span;
 use crate::{millis, seconds};
 
@@ -50,8 +50,9 @@ impl SessionFaults<'_> {
 
     /// Whether faults took half of a time-out, in a window that was open at `time` or later. Half
     /// is enough, as beacons and retries leave gaps of their own.
-    pub fn may_have_timed_out(&self, time: Time) -> Option<SessionEnd> {
-        let timeout = self.oracle.shortest_timeout(self.publisher, self.subscriber);
+    pub fn may_have_timed_out(&self, topic: TopicKey, time: Time) -> Option<SessionEnd> {
+        let silence = self.oracle.node_timeout(self.publisher, self.subscriber);
+        let timeout = silence.min(self.oracle.topics[topic.0].max_stall());
         let mut faults = self.outages();
         let is_scripted = self.faults.held(Fault::Unrepairable(self.pair()), Span::at(self.now));
         if is_scripted || self.took(&faults, timeout / 2, timeout, time) {

@@ -7,7 +7,8 @@ use std::ops::Range;
 use fanwire_proto::wire::{Data, Frame, Retained};
 use fanwire_proto::{LaneId, SubscriptionId, Time};
 
-use super::oracle::{Oracle, TopicRecord};
+use super::oracle::Oracle;
+use super::subscription_record::SubscriptionRecord;
 use crate::base::keys::{NodeKey, SubscriptionKey, TopicKey};
 
 /// What a publisher counts for a retained message beside its bytes.
@@ -29,16 +30,10 @@ fn offers<'a>(data: &Data<'a>) -> impl Iterator<Item = Retained<'a>> {
         .filter_map(|frame| if let Frame::Retained(offer) = frame { Some(offer) } else { None })
 }
 
-/// The memory that a topic's messages take, of those published from `since` on.
-fn bytes_since(topic: &TopicRecord, since: Time, overhead: usize) -> usize {
-    let first = topic.published_at.partition_point(|&at| at < since);
-    topic.lengths[first..].iter().map(|len| len + overhead).sum()
-}
-
 /// Whether a publisher has published more bytes than it may retain.
 fn is_store_full(node: NodeKey, oracle: &Oracle) -> bool {
-    let bytes =
-        oracle.topics_of(node).map(|topic| bytes_since(topic, Time::ZERO, RETAINED_OVERHEAD));
+    let retained = oracle.topics_of(node).filter(|topic| topic.policy.retain > 0);
+    let bytes = retained.map(|topic| topic.bytes_since(Time::ZERO, RETAINED_OVERHEAD));
     bytes.sum::<usize>() > oracle.nodes[node.0].config.retain_bytes
 }
 
@@ -52,8 +47,8 @@ fn has_evicted(node: NodeKey, since: Time, oracle: &Oracle) -> bool {
 fn may_lack_room(node: NodeKey, oracle: &Oracle) -> bool {
     let own = oracle.subscriptions.iter().filter(|s| s.node == node && s.options.history > 0);
     let bytes = own.flat_map(|subscription| {
-        let topics = subscription.matching.iter().map(|topic| &oracle.topics[topic.0]);
-        topics.map(|topic| bytes_since(topic, subscription.made_at, SET_ASIDE_OVERHEAD))
+        let topics = subscription.ever_matched.iter().map(|topic| &oracle.topics[topic.0]);
+        topics.map(|topic| topic.bytes_since(subscription.made_at, SET_ASIDE_OVERHEAD))
     });
     bytes.sum::<usize>() >= oracle.nodes[node.0].config.memory / 4
 }
@@ -61,7 +56,7 @@ fn may_lack_room(node: NodeKey, oracle: &Oracle) -> bool {
 /// The least and the most messages by which a stream starts before the live messages.
 pub(super) fn depth(key: SubscriptionKey, topic: TopicKey, oracle: &Oracle) -> Range<u64> {
     let (subscription, publisher) = (&oracle.subscriptions[key.0], oracle.topics[topic.0].node);
-    let most = subscription.options.history.min(oracle.nodes[publisher.0].config.retain);
+    let most = subscription.options.history.min(oracle.topics[topic.0].policy.retain);
     // A publisher whose linger is over offers no history, and a closing subscriber asks for none.
     let is_sure = most > 0
         && oracle.is_open(publisher)
@@ -75,9 +70,22 @@ impl HistoryOffers {
         self.lanes.contains(&(publisher, lane))
     }
 
+    /// Whether the subscription has been offered any history.
+    pub fn has_offered(&self, subscription: &SubscriptionRecord) -> bool {
+        let of = |topic| (subscription.node, subscription.id, TopicKey(topic));
+        subscription.options.history > 0 && self.ends.range(of(0)..of(usize::MAX)).next().is_some()
+    }
+
+    /// Whether a message has been offered to the subscription as history.
+    pub fn is_history(&self, subscription: &SubscriptionRecord, topic: TopicKey, seq: u64) -> bool {
+        self.ends.get(&(subscription.node, subscription.id, topic)).is_some_and(|&end| seq < end)
+    }
+
     pub fn on_send(&mut self, publisher: NodeKey, data: &Data<'_>, oracle: &Oracle) {
         for Retained { lane, first, next, name, .. } in offers(data) {
-            let most = oracle.nodes[publisher.0].config.retain;
+            let node = &oracle.nodes[publisher.0];
+            let topic = node.topics.get(name).map(|topic| &oracle.topics[topic.0]);
+            let most = topic.map_or(node.config.retain, |topic| topic.policy.retain);
             assert!(next - first <= most, "{publisher:?} retains too many of {name}");
             self.lanes.insert((publisher, lane));
         }
@@ -107,8 +115,7 @@ impl HistoryOffers {
         oracle: &Oracle,
     ) -> bool {
         let subscription = &oracle.subscriptions[key.0];
-        let end = self.ends.get(&(subscription.node, subscription.id, topic));
-        end.is_some_and(|&end| last < end)
+        self.is_history(subscription, topic, last)
             && (has_evicted(oracle.topics[topic.0].node, subscription.made_at, oracle)
                 || may_lack_room(subscription.node, oracle))
     }

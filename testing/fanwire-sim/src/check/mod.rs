@@ -6,20 +6,26 @@
 //! `services`.
 
 mod acked_subscriptions;
+mod backlog;
 mod bad_luck;
 mod excuse;
 mod fault_history;
 mod fault_window;
 mod history;
+mod isolation;
 mod loss_accounting;
 mod loss_report;
 mod nonces;
 mod oracle;
+mod order;
 mod overflow;
 pub(crate) mod payload;
+mod processes;
 mod promise;
 mod rates;
 mod silence;
+mod subscription_record;
+mod topic_record;
 mod traffic;
 
 use std::collections::BTreeMap;
@@ -35,17 +41,19 @@ use self::excuse::{Excuse, ExcuseFinder};
 pub(crate) use self::fault_history::{Fault, FaultHistory, NodePair};
 use self::fault_window::SessionFaults;
 use self::history::HistoryOffers;
+use self::isolation::{Evidence, Isolation};
 use self::loss_accounting::LossAccounting;
 pub use self::loss_report::LossReport;
 use self::nonces::Nonces;
 pub(crate) use self::oracle::Oracle;
-pub use self::oracle::StreamRecord;
+use self::order::Order;
 use self::overflow::Overflow;
+pub(crate) use self::processes::Processes;
 use self::promise::Promise;
 use self::rates::Rates;
 pub(crate) use self::rates::is_control_lane;
-pub(crate) use self::silence::Processes;
 use self::silence::Silence;
+pub use self::subscription_record::StreamRecord;
 use self::traffic::Traffic;
 use crate::base::keys::{NodeKey, SubscriptionKey, TopicKey};
 use crate::base::spans::Span;
@@ -60,6 +68,9 @@ const SAMPLE_INTERVAL: u64 = 64;
 /// The longest that the Join frame for a group is under way on a path without faults.
 const JOIN_IN_FLIGHT: Duration = Duration::from_millis(10);
 
+/// A packet that takes longer has waited for a paused node, or has been in trouble.
+const LONGEST_TRANSIT: Duration = Duration::from_millis(10);
+
 #[derive(Debug, Default)]
 pub(crate) struct Checkers {
     pub oracle: Oracle,
@@ -67,7 +78,6 @@ pub(crate) struct Checkers {
     pub fault_history: FaultHistory,
     pub traffic: Traffic,
     pub rates: Rates,
-    pub silence: Silence,
     /// Present in the runs in which no socket may overflow.
     pub overflow: Option<Overflow>,
     pub off: bool,
@@ -78,8 +88,12 @@ pub(crate) struct Checkers {
     offers: HistoryOffers,
     loss_accounting: LossAccounting,
     nonces: Nonces,
+    order: Order,
+    silence: Silence,
+    isolation: Isolation,
     /// When a datagram last set out for each group.
     last_multicast: BTreeMap<SocketAddr, Time>,
+    messages_delivered: u64,
     lossless_deliveries: u64,
     losses: Totals,
 }
@@ -134,6 +148,11 @@ impl Checkers {
             return self.rates.on_history(datagram, oracle);
         }
         self.rates.on_send(datagram, &data, oracle);
+        if reason == SendReason::Repair {
+            let paying =
+                Span { start: sent_at, end: self.rates.repairing_until(from).max(sent_at) };
+            self.fault_history.record(Fault::Repairing(from), paying);
+        }
         if matches!(reason, SendReason::Original | SendReason::Repair) {
             self.offers.on_send(from, &data, oracle);
             self.silence.on_frames_sent(sent_at, from, data.lane, data.frames);
@@ -143,7 +162,7 @@ impl Checkers {
     pub fn on_record(&mut self, now: Time, writer: NodeKey, record: &[u8]) {
         self.traffic.on_record();
         if !self.off {
-            self.rates.on_record(now, writer, record.len(), &self.oracle);
+            self.rates.on_record(now, writer, record, &self.oracle);
             self.silence.on_frames_sent(now, writer, LaneId::NONE, Frames(record));
         }
     }
@@ -162,6 +181,11 @@ impl Checkers {
         self.on_setback(hop.to, Span::at(now));
         if matches!(hop.datagram.route, Route::Unicast(_)) {
             self.on_setback(hop.datagram.from, Span::at(now));
+        }
+        if !self.fault_history.held(Fault::Paused(hop.to), Span::at(now)) {
+            for node in [hop.datagram.from, hop.to] {
+                self.fault_history.record_trouble(node, Span::at(now));
+            }
         }
         if cause.is_random() {
             self.bad_luck.on_drop(now, hop, &self.oracle, &mut self.fault_history);
@@ -187,6 +211,13 @@ impl Checkers {
         {
             self.offers.on_arrival(publisher, hop.to, &data, oracle);
             self.silence.on_arrival((hop.to, publisher), Some(&data));
+            if let Some(group) = oracle.group_of(publisher, data.frames) {
+                let [one, other] = [from, hop.to].map(|node| oracle.nodes[node.0].wake_latency);
+                let round_trip =
+                    (now - hop.datagram.sent_at).min(LONGEST_TRANSIT) * 2 + one + other;
+                let receiving = Fault::Receiving(hop.to, group);
+                self.fault_history.record(receiving, Span::lasting(now, round_trip));
+            }
         }
         self.silence.on_arrival((hop.to, from), None);
         let is_late = now - hop.datagram.sent_at > oracle.nodes[hop.to.0].config.node_timeout / 2;
@@ -235,13 +266,17 @@ impl Checkers {
         }
         let topic = self.oracle.topic(name.source, name.topic);
         let topic = topic.unwrap_or_else(|| panic!("{key:?} got a topic nobody has: {name:?}"));
-        let known = self.oracle.subscriptions[key.0].streams.get_mut(&topic).map(std::mem::take);
+        if let Delivery::Start { seq } = delivery {
+            let depth = history::depth(key, topic, &self.oracle).end;
+            self.oracle.subscriptions[key.0].before_start(topic, seq, depth);
+        }
+        let known = self.oracle.subscriptions[key.0].take_stream(topic);
         let (oracle, faults) = (&self.oracle, &self.fault_history);
         let publisher = oracle.topics[topic.0].node;
         let subscriber = oracle.subscriptions[key.0].node;
         let session = SessionFaults { now, publisher, subscriber, oracle, faults };
-        let excuses = ExcuseFinder { key, session };
-        let promise = Promise { excuses, topic, acked: &self.acked, offers: &self.offers };
+        let excuses = ExcuseFinder { key, topic, session };
+        let promise = Promise { excuses, acked: &self.acked, offers: &self.offers };
         let verdict = match known {
             None => promise.check_start(delivery).map(|stream| (stream, None)),
             Some(mut stream) => promise.check_next(&mut stream, delivery).map(|why| (stream, why)),
@@ -249,6 +284,15 @@ impl Checkers {
         let (mut stream, excuse) =
             verdict.unwrap_or_else(|broken| panic!("{} {broken}", oracle.name(key, topic)));
 
+        let messages = match delivery {
+            Delivery::Run(run) => Some(run.seq..=run.end() - 1),
+            Delivery::Message { seq, .. } => Some(seq..=seq),
+            _ => None,
+        };
+        if let Some(seqs) = messages {
+            self.messages_delivered += seqs.end() + 1 - seqs.start();
+            self.order.on_messages(key, topic, seqs, oracle, &self.offers);
+        }
         if let (Delivery::Loss { first, last }, Some(excuse)) = (delivery, excuse) {
             self.losses.add(excuse.label(), last + 1 - first);
             if excuses.is_lossless() && excuse != Excuse::HistoryMemory {
@@ -271,26 +315,48 @@ impl Checkers {
                 }
             }
         }
-        self.oracle.subscriptions[key.0].streams.insert(topic, stream);
+        self.oracle.subscriptions[key.0].put_stream(topic, stream);
     }
 
-    pub fn sample_silence(&mut self, now: Time, processes: &impl Processes) {
-        if !self.off {
+    /// Judges the waits, if a sample is due.
+    pub fn sample(&mut self, now: Time, processes: &impl Processes) {
+        if !self.off && now >= self.silence.due {
             self.silence.sample(now, &self.oracle, &self.fault_history, processes);
+        }
+        if !self.off && now >= self.isolation.due {
+            let interval = self.isolation.next_interval(now);
+            let nodes = (0..self.oracle.nodes.len()).map(NodeKey);
+            for node in nodes.filter(|&node| processes.has_poor_path(node)) {
+                self.fault_history.record_trouble(node, interval);
+            }
+            let (oracle, faults) = (&self.oracle, &self.fault_history);
+            let (offers, silence) = (&self.offers, &self.silence);
+            let evidence = Evidence { interval, oracle, faults, offers, silence, processes };
+            self.isolation.sample(&evidence);
         }
     }
 
     /// A publisher may count only the subscriptions that are sure to get its next message.
     pub fn check_subscriber_count(&self, topic: TopicKey, counted: usize) {
         let record = &self.oracle.topics[topic.0];
-        let is_sure = |key: &&_| self.acked.latest_start(**key, topic, &self.oracle).is_some();
-        let sure = record.matching.iter().filter(is_sure).take(counted).count();
+        let is_sure = |&&(key, added): &&(SubscriptionKey, _)| {
+            let subscriber = self.oracle.subscriptions[key.0].node;
+            self.acked.latest_start(subscriber, added, record).is_some()
+        };
+        let sure = record.wanted_by.iter().filter(is_sure).take(counted).count();
         assert!(
             self.off || counted <= sure,
             "{:?} counts {counted} subscribers to {}, of which {sure} are sure to get it",
             record.node,
             record.name
         );
+    }
+
+    /// Returns how many of the patterns the subscription had.
+    pub fn on_patterns_removed(&mut self, key: SubscriptionKey, patterns: &[&str]) -> usize {
+        self.loss_accounting.on_gone(|other| other == key, &self.oracle);
+        self.traffic.on_call();
+        self.oracle.remove_patterns(key, patterns)
     }
 
     pub fn on_unsubscribe(&mut self, key: SubscriptionKey) {
@@ -352,8 +418,9 @@ impl Checkers {
         totals.add("nonces: checked", self.nonces.count());
         totals.add("nonces: met again, same bytes", self.nonces.repeats);
         totals.merge(&self.losses);
-        let streams = self.oracle.subscriptions.iter().flat_map(|it| it.streams.values());
-        totals.add(loss_report::DELIVERED, streams.map(|stream| stream.delivered).sum());
+        totals.add(loss_report::DELIVERED, self.messages_delivered);
+        self.order.add_to(totals);
+        self.isolation.add_to(totals);
         self.oracle.add_to(totals);
     }
 }

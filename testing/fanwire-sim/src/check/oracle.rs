@@ -2,15 +2,18 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::net::SocketAddr;
-use std::ops::RangeInclusive;
 use std::time::Duration;
 
+use fanwire_proto::wire::{Fragment, Frame, Frames, Run};
 use fanwire_proto::{
-    Config, EndReason, NodeId, SubscriptionId, SubscriptionOptions, Time, TopicId,
+    Config, EndReason, FlowPolicy, NodeId, Pace, SubscriptionId, SubscriptionOptions, Time,
+    TopicId, TopicPolicy,
 };
 
 use super::payload::Payload;
-use crate::base::keys::{NodeKey, SubscriptionKey, TopicKey};
+use super::subscription_record::SubscriptionRecord;
+use super::topic_record::{Position, TopicRecord};
+use crate::base::keys::{GroupKey, NodeKey, SubscriptionKey, TopicKey};
 use crate::base::spans::Span;
 use crate::base::totals::Totals;
 use crate::network::node_spec::{Multicast, NodeSpec, Placement};
@@ -22,31 +25,6 @@ const BEACONS_PER_TIMEOUT: u32 = 5;
 /// The most that a search through seeds adds to a discovery hold.
 const LONGEST_SEARCH: Duration = seconds(3);
 
-/// What one subscription has been told of one publisher's topic.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct StreamRecord {
-    pub start: u64,
-    /// The lowest sequence number that the subscription has not been told of.
-    pub next: u64,
-    /// The sequence numbers beyond `next` that a subscription in arrival order has had.
-    pub ahead: BTreeSet<u64>,
-    /// How many messages came before an earlier message.
-    pub early: u64,
-    /// The longest time from a message's publication until it was delivered or reported lost.
-    pub longest_delay: Duration,
-    pub delivered: u64,
-    pub losses: Vec<RangeInclusive<u64>>,
-    /// The last end, if no other event has followed it.
-    pub ended: Option<EndReason>,
-    pub timeouts: u64,
-}
-
-impl StreamRecord {
-    pub fn lost(&self) -> u64 {
-        self.losses.iter().map(|loss| loss.end() - loss.start() + 1).sum()
-    }
-}
-
 #[derive(Debug)]
 pub(crate) struct NodeRecord {
     pub id: NodeId,
@@ -57,7 +35,12 @@ pub(crate) struct NodeRecord {
     /// The node's own port, and each port that a NAT has given it.
     pub ports: BTreeSet<u16>,
     pub topics: BTreeMap<String, TopicKey>,
+    topics_by_id: BTreeMap<TopicId, TopicKey>,
+    /// The least `max-stall` of the node and of its topics.
+    shortest_stall: Duration,
     subscriptions: Vec<SubscriptionKey>,
+    pub wake_latency: Duration,
+    pub ring_memory: usize,
     pub closing_since: Option<Time>,
     /// How the node's application has ended its streams, or will.
     pub end_reason: EndReason,
@@ -97,75 +80,15 @@ impl NodeRecord {
     }
 }
 
-#[derive(Debug)]
-pub(crate) struct TopicRecord {
-    pub node: NodeKey,
-    pub name: String,
-    pub id: TopicId,
-    /// The sequence numbers that its publisher's initial sequence has skipped.
-    skipped: u64,
-    pub lengths: Vec<usize>,
-    pub published_at: Vec<Time>,
-    pub matching: Vec<SubscriptionKey>,
-}
-
-impl TopicRecord {
-    /// The sequence number of the last message.
-    pub fn head(&self) -> u64 {
-        self.skipped + self.lengths.len() as u64
-    }
-
-    fn index_of(&self, seq: u64) -> usize {
-        (seq - self.skipped - 1) as usize
-    }
-
-    pub fn len_of(&self, seq: u64) -> usize {
-        self.lengths[self.index_of(seq)]
-    }
-
-    pub fn time_of(&self, seq: u64) -> Time {
-        self.published_at[self.index_of(seq)]
-    }
-}
-
-#[derive(Debug)]
-pub(crate) struct SubscriptionRecord {
-    pub node: NodeKey,
-    pub id: SubscriptionId,
-    pub made_at: Time,
-    patterns: Vec<String>,
-    /// A subscription with a `max-delay` counts as passive.
-    pub options: SubscriptionOptions,
-    pub removed: bool,
-    pub matching: BTreeSet<TopicKey>,
-    /// Each matching topic's next sequence number when the subscription was made.
-    pub earliest_starts: BTreeMap<TopicKey, u64>,
-    pub streams: BTreeMap<TopicKey, StreamRecord>,
-}
-
-impl SubscriptionRecord {
-    fn wants(&self, topic: &str) -> bool {
-        let parts: Vec<_> = topic.split('.').collect();
-        self.patterns.iter().any(|pattern| fits(&pattern.split('.').collect::<Vec<_>>(), &parts))
-    }
-}
-
-/// Written apart from the protocol's own matching, so that the two can disagree.
-fn fits(pattern: &[&str], topic: &[&str]) -> bool {
-    match (pattern, topic) {
-        ([], []) | (["**"], [_, ..]) => true,
-        ([wanted, pattern @ ..], [part, topic @ ..]) => {
-            (*wanted == "*" || wanted == part) && fits(pattern, topic)
-        }
-        _ => false,
-    }
-}
-
 #[derive(Debug, Default)]
 pub(crate) struct Oracle {
     pub nodes: Vec<NodeRecord>,
     pub topics: Vec<TopicRecord>,
     pub subscriptions: Vec<SubscriptionRecord>,
+    /// Each order group's publisher and policy.
+    pub groups: Vec<(NodeKey, FlowPolicy)>,
+    /// That of the latest topic, pattern or message.
+    pub position: Position,
     /// From then on the faults are over, and nothing excuses a loss.
     pub lossless_since: Option<Time>,
     keys: BTreeMap<NodeId, NodeKey>,
@@ -190,6 +113,22 @@ impl Oracle {
         self.nodes[self.key(publisher)?.0].topics.get(name).copied()
     }
 
+    /// `None` for a reserved topic.
+    pub fn topic_by_id(&self, publisher: NodeKey, id: TopicId) -> Option<&TopicRecord> {
+        self.nodes[publisher.0].topics_by_id.get(&id).map(|topic| &self.topics[topic.0])
+    }
+
+    /// The order group of the first message or topic that the frames carry.
+    pub fn group_of(&self, publisher: NodeKey, mut frames: Frames<'_>) -> Option<GroupKey> {
+        let topic = frames.find_map(|frame| match frame {
+            Frame::Run(Run { topic, .. })
+            | Frame::Fragment(Fragment { topic, .. })
+            | Frame::Bind { topic, .. } => Some(topic),
+            _ => None,
+        });
+        Some(self.topic_by_id(publisher, topic?)?.group)
+    }
+
     pub fn topics_of(&self, node: NodeKey) -> impl Iterator<Item = &TopicRecord> {
         self.nodes[node.0].topics.values().map(|topic| &self.topics[topic.0])
     }
@@ -207,33 +146,27 @@ impl Oracle {
         all.filter(|(_, it)| !it.removed && !self.nodes[it.node.0].crashed && self.is_open(it.node))
     }
 
+    /// Includes what the subscription wanted earlier.
     pub fn wants_from(&self, key: SubscriptionKey, publisher: NodeKey) -> bool {
-        self.subscriptions[key.0]
-            .matching
-            .iter()
-            .any(|topic| self.topics[topic.0].node == publisher)
+        self.subscriptions[key.0].publishers.contains(&publisher)
     }
 
-    /// The subscriptions whose full queue can hold up what `key` gets from `publisher`: `key`
-    /// itself, and the others on its node that want a topic of that publisher and are not passive.
-    pub fn sharing_lanes(
-        &self,
-        key: SubscriptionKey,
-        publisher: NodeKey,
-    ) -> impl Iterator<Item = SubscriptionKey> {
-        self.subscriptions_of(self.subscriptions[key.0].node).filter(move |&other| {
-            other == key
-                || (!self.subscriptions[other.0].options.passive
-                    && self.wants_from(other, publisher))
-        })
+    /// The topic's pace as it applies to a subscription. That is `source` for a passive one.
+    pub fn pace(&self, key: SubscriptionKey, topic: TopicKey) -> Pace {
+        let subscription = &self.subscriptions[key.0];
+        match subscription.options.passive {
+            true => Pace::Source,
+            false => self.topics[topic.0].pace_for(&self.nodes[subscription.node.0].config.name),
+        }
     }
 
-    /// The shortest silence or stall after which either node ends their session.
+    /// No silence or stall that is shorter ends the session of these two nodes.
     pub fn shortest_timeout(&self, publisher: NodeKey, subscriber: NodeKey) -> Duration {
-        let [publisher, subscriber] =
-            [publisher, subscriber].map(|node| &self.nodes[node.0].config);
-        let silence = publisher.node_timeout.min(subscriber.node_timeout);
-        publisher.max_stall.map_or(silence, |stall| stall.min(silence))
+        self.node_timeout(publisher, subscriber).min(self.nodes[publisher.0].shortest_stall)
+    }
+
+    pub fn node_timeout(&self, one: NodeKey, other: NodeKey) -> Duration {
+        self.nodes[one.0].config.node_timeout.min(self.nodes[other.0].config.node_timeout)
     }
 
     /// The nodes that have had the port and the host which `sender` means by `address`.
@@ -273,6 +206,10 @@ impl Oracle {
             ports: spec.nat_port.into_iter().chain([place.port]).collect(),
             subscriptions: Vec::new(),
             topics: BTreeMap::new(),
+            topics_by_id: BTreeMap::new(),
+            shortest_stall: spec.config.max_stall.unwrap_or(Duration::MAX),
+            wake_latency: spec.wake_latency,
+            ring_memory: spec.ring_memory,
             closing_since: None,
             end_reason: EndReason::Closed,
             unbound_at: Vec::new(),
@@ -286,29 +223,60 @@ impl Oracle {
         });
     }
 
-    pub fn created(&mut self, node: NodeKey, name: &str, id: TopicId) -> TopicKey {
+    /// A topic that exists keeps its policy.
+    pub fn created(
+        &mut self,
+        node: NodeKey,
+        name: &str,
+        id: TopicId,
+        policy: &TopicPolicy,
+    ) -> TopicKey {
         let new = TopicKey(self.topics.len());
         let key = *self.nodes[node.0].topics.entry(name.into()).or_insert(new);
         if key == new {
-            let mut matching = Vec::new();
-            for (index, subscription) in self.subscriptions.iter_mut().enumerate() {
-                if subscription.wants(name) {
-                    subscription.matching.insert(key);
-                    matching.push(SubscriptionKey(index));
-                }
-            }
-            self.topics.push(TopicRecord {
+            self.position.0 += 1;
+            let mut topic = TopicRecord {
                 node,
                 name: name.into(),
                 id,
+                policy: policy.clone(),
+                group: self.group(node, &policy.flow),
+                created: self.position,
                 skipped: self.nodes[node.0].config.initial_sequence.messages,
                 lengths: vec![],
                 published_at: vec![],
-                matching,
-            });
+                positions: vec![],
+                wanted_by: vec![],
+            };
+            self.subscriptions.iter_mut().for_each(|it| it.rematch(key, &mut topic, 1));
+            let record = &mut self.nodes[node.0];
+            record.topics_by_id.insert(id, key);
+            record.shortest_stall = record.shortest_stall.min(topic.max_stall());
+            self.topics.push(topic);
         }
         assert_eq!(self.topics[key.0].id, id, "the name {name} gave two topics");
         key
+    }
+
+    fn group(&mut self, node: NodeKey, flow: &FlowPolicy) -> GroupKey {
+        let known = self.groups.iter().position(|(owner, known)| (*owner, known) == (node, flow));
+        GroupKey(known.unwrap_or_else(|| {
+            self.groups.push((node, flow.clone()));
+            self.groups.len() - 1
+        }))
+    }
+
+    /// Changes the policy that the checkers hold a topic to.
+    pub fn set_policy(&mut self, key: TopicKey, policy: TopicPolicy) {
+        let node = self.topics[key.0].node;
+        let (group, topic) = (self.group(node, &policy.flow), &mut self.topics[key.0]);
+        (topic.group, topic.policy) = (group, policy);
+        for (subscription, _) in &topic.wanted_by {
+            self.subscriptions[subscription.0].groups.insert(group);
+        }
+        let own = self.nodes[node.0].config.max_stall.unwrap_or(Duration::MAX);
+        let stalls = self.topics_of(node).map(TopicRecord::max_stall);
+        self.nodes[node.0].shortest_stall = stalls.fold(own, Duration::min);
     }
 
     pub fn subscribed(
@@ -320,30 +288,30 @@ impl Oracle {
         options: SubscriptionOptions,
     ) -> SubscriptionKey {
         let key = SubscriptionKey(self.subscriptions.len());
-        let mut subscription = SubscriptionRecord {
-            node,
-            id,
-            patterns: patterns.iter().map(|&pattern| pattern.into()).collect(),
-            options: SubscriptionOptions {
-                passive: options.passive || options.max_delay.is_some(),
-                ..options
-            },
-            made_at: now,
-            removed: false,
-            matching: BTreeSet::new(),
-            earliest_starts: BTreeMap::new(),
-            streams: BTreeMap::new(),
-        };
-        for (index, topic) in self.topics.iter_mut().enumerate() {
-            if subscription.wants(&topic.name) {
-                topic.matching.push(key);
-                subscription.matching.insert(TopicKey(index));
-                subscription.earliest_starts.insert(TopicKey(index), topic.head() + 1);
-            }
-        }
+        self.subscriptions.push(SubscriptionRecord::new(now, key, (node, id), options));
         self.nodes[node.0].subscriptions.push(key);
-        self.subscriptions.push(subscription);
+        self.add_patterns(key, patterns);
         key
+    }
+
+    pub fn add_patterns(&mut self, key: SubscriptionKey, patterns: &[&str]) {
+        self.position.0 += 1;
+        self.subscriptions[key.0].add_patterns(patterns, self.position);
+        self.rematch(key);
+    }
+
+    /// Returns how many of the patterns the subscription had.
+    pub fn remove_patterns(&mut self, key: SubscriptionKey, patterns: &[&str]) -> usize {
+        let count = self.subscriptions[key.0].remove_patterns(patterns);
+        self.rematch(key);
+        count
+    }
+
+    fn rematch(&mut self, key: SubscriptionKey) {
+        for (index, topic) in self.topics.iter_mut().enumerate() {
+            let next = topic.head() + 1;
+            self.subscriptions[key.0].rematch(TopicKey(index), topic, next);
+        }
     }
 
     pub fn payload(&self, topic: TopicKey, seq: u64) -> Payload {
@@ -358,10 +326,13 @@ impl Oracle {
     pub fn published(&mut self, now: Time, topic: TopicKey, len: usize) {
         self.topics[topic.0].lengths.push(len);
         self.topics[topic.0].published_at.push(now);
+        self.position.0 += 1;
+        self.topics[topic.0].positions.push(self.position);
     }
 
     pub fn add_to(&self, totals: &mut Totals) {
         totals.add("topics", self.topics.len() as u64);
+        totals.add("topics: order groups", self.groups.len() as u64);
         for topic in &self.topics {
             let datagram = self.nodes[topic.node.0].config.datagram;
             let count =
@@ -380,7 +351,7 @@ impl Oracle {
             totals.add("subscriptions: removed", subscription.removed.into());
             totals.add("subscriptions: with history", (subscription.options.history > 0).into());
             for (topic, stream) in &subscription.streams {
-                let earliest = subscription.earliest_starts.get(topic).copied().unwrap_or(1);
+                let earliest = subscription.matching[topic].earliest_start;
                 let lost_early = stream.losses.iter().any(|loss| *loss.start() < earliest);
                 totals.add("history: messages owed", earliest.saturating_sub(stream.start));
                 totals.add("history: streams that lost some", lost_early.into());

@@ -8,8 +8,8 @@ use super::acked_subscriptions::AckedSubscriptions;
 use super::excuse::{Excuse, ExcuseFinder};
 use super::fault_window::SessionFaults;
 use super::history::{self, HistoryOffers};
-use super::oracle::{StreamRecord, TopicRecord};
-use crate::base::keys::TopicKey;
+use super::subscription_record::StreamRecord;
+use super::topic_record::TopicRecord;
 
 /// An error describes the rule that a delivery breaks.
 type Verdict<T = ()> = Result<T, String>;
@@ -21,34 +21,41 @@ fn require(condition: bool, otherwise: impl FnOnce() -> String) -> Verdict {
 /// Judges the deliveries of one topic to one subscription.
 pub(super) struct Promise<'a> {
     pub excuses: ExcuseFinder<'a>,
-    pub topic: TopicKey,
     pub acked: &'a AckedSubscriptions,
     pub offers: &'a HistoryOffers,
 }
 
 impl Promise<'_> {
     fn record(&self) -> &TopicRecord {
-        &self.excuses.session.oracle.topics[self.topic.0]
+        &self.excuses.session.oracle.topics[self.excuses.topic.0]
     }
 
     /// Checks the first event of a stream.
     pub fn check_start(&self, delivery: Delivery<'_>) -> Verdict<StreamRecord> {
         let (key, oracle) = (self.excuses.key, self.excuses.session.oracle);
+        let (earliest, latest) = self.live_start().ok_or("matches no pattern")?;
         let Delivery::Start { seq } = delivery else {
             return Err("got an event before its start".into());
         };
-        let subscription = &oracle.subscriptions[key.0];
-        require(subscription.matching.contains(&self.topic), || "matches no pattern".into())?;
-        let earliest = subscription.earliest_starts.get(&self.topic).copied().unwrap_or(1);
-        let latest = self.acked.latest_start(key, self.topic, oracle);
-        let latest = latest.unwrap_or(self.record().head() + 1);
-        let depth = history::depth(key, self.topic, oracle);
+        let depth = history::depth(key, self.excuses.topic, oracle);
         let (earliest, latest) =
             (earliest.saturating_sub(depth.end).max(1), latest.saturating_sub(depth.start).max(1));
         require((earliest..=latest).contains(&seq), || {
             format!("started at {seq}, and not within {earliest} to {latest}")
         })?;
         Ok(StreamRecord { start: seq, next: seq, ..StreamRecord::default() })
+    }
+
+    /// The first and the last sequence number at which the stream's live messages may start.
+    fn live_start(&self) -> Option<(u64, u64)> {
+        let ExcuseFinder { key, topic, session } = self.excuses;
+        let subscription = &session.oracle.subscriptions[key.0];
+        if let Some(leftover) = subscription.leftovers.get(&topic) {
+            return Some((leftover.earliest_start, leftover.last + 1));
+        }
+        let present = subscription.matching.get(&topic)?;
+        let latest = self.acked.latest_start(subscription.node, present.added, self.record());
+        Some((present.earliest_start, latest.unwrap_or(self.record().head() + 1)))
     }
 
     /// Checks a later event and enters it in `stream`. Returns the excuse for a loss.
@@ -100,7 +107,12 @@ impl Promise<'_> {
     }
 
     fn check_published(&self, seq: u64) -> Verdict {
-        require(seq <= self.record().head(), || format!("got {seq}, which was never published"))
+        require(seq <= self.record().head(), || format!("got {seq}, which was never published"))?;
+        let ExcuseFinder { key, topic, session } = self.excuses;
+        let leftover = session.oracle.subscriptions[key.0].leftovers.get(&topic);
+        require(leftover.is_none_or(|it| seq <= it.last), || {
+            format!("got {seq}, which was published after its pattern was removed")
+        })
     }
 
     fn check_message(&self, stream: &mut StreamRecord, seq: u64, data: &[u8]) -> Verdict {
@@ -113,8 +125,8 @@ impl Promise<'_> {
             self.advance(stream, seq, seq)?;
         }
         stream.delivered += 1;
-        let is_intact =
-            data.len() == self.record().len_of(seq) && oracle.payload(self.topic, seq).is_in(data);
+        let is_intact = data.len() == self.record().len_of(seq)
+            && oracle.payload(self.excuses.topic, seq).is_in(data);
         require(is_intact, || format!("got the wrong bytes in message {seq}"))
     }
 
@@ -124,7 +136,7 @@ impl Promise<'_> {
         self.check_published(last)?;
         self.advance(stream, first, last)?;
         stream.losses.push(first..=last);
-        if self.offers.excuses_loss(key, self.topic, last, oracle) {
+        if self.offers.excuses_loss(key, self.excuses.topic, last, oracle) {
             return Ok(Excuse::HistoryMemory);
         }
         let excuse = self.excuses.for_loss(self.record().time_of(last));

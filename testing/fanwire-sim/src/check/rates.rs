@@ -1,14 +1,15 @@
 //! Over any interval, a node's data, ring records, repairs and history each keep within their rate
-//! limit, plus 2 ms and one packet. No packet goes the same way twice except as a repair.
+//! limit, plus 2 ms and one packet. So do the data and the ring records of each order group. No
+//! packet goes the same way twice except as a repair.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use fanwire_proto::wire::{Data, Frame};
+use fanwire_proto::wire::{Data, Frame, Frames};
 use fanwire_proto::{LaneId, LinkId, Route, Time};
 
 use super::oracle::Oracle;
-use crate::base::keys::NodeKey;
+use crate::base::keys::{GroupKey, NodeKey};
 use crate::millis;
 use crate::network::conditions::time_to_send;
 use crate::network::datagram::{Datagram, SendReason};
@@ -18,11 +19,23 @@ const BURST: Duration = millis(2);
 /// What has a rate limit of its own.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 enum Flow {
-    Data,
-    Ring,
+    /// Of one order group, or of the whole node.
+    Data(Option<GroupKey>),
+    Ring(Option<GroupKey>),
     Repair,
     PeerRepair,
     History,
+}
+
+impl Flow {
+    fn name(self) -> String {
+        match self {
+            Self::Data(Some(_)) | Self::Ring(Some(_)) => "order group's".into(),
+            Self::Data(None) => "Data".into(),
+            Self::Ring(None) => "Ring".into(),
+            other => format!("{other:?}"),
+        }
+    }
 }
 
 /// Where the original packets of one lane have gone.
@@ -112,8 +125,8 @@ impl Rates {
                     "{from:?} sent a packet to {route:?} again, and not as a repair"
                 );
                 let copies = fanout.burst(now, route).iter().copied().map(subscribers).sum();
-                if is_charged {
-                    self.charge(now, from, Flow::Data, len, copies, oracle);
+                for scope in scopes(from, data.frames, oracle).filter(|_| is_charged) {
+                    self.charge(now, from, Flow::Data(scope), len, copies, oracle);
                 }
             }
         }
@@ -127,8 +140,15 @@ impl Rates {
         }
     }
 
-    pub(super) fn on_record(&mut self, now: Time, writer: NodeKey, len: usize, oracle: &Oracle) {
-        self.charge(now, writer, Flow::Ring, len, 1, oracle);
+    pub(super) fn on_record(&mut self, now: Time, writer: NodeKey, record: &[u8], oracle: &Oracle) {
+        for scope in scopes(writer, Frames(record), oracle) {
+            self.charge(now, writer, Flow::Ring(scope), record.len(), 1, oracle);
+        }
+    }
+
+    /// Until when the repairs that a node has sent use up its `repair-limit`.
+    pub(super) fn repairing_until(&self, node: NodeKey) -> Time {
+        self.paid_until.get(&(node, Flow::Repair)).copied().unwrap_or_default()
     }
 
     /// Charges `len` bytes to a flow, which may be ahead of its limit by `copies` packets.
@@ -143,7 +163,10 @@ impl Rates {
     ) {
         let config = &oracle.nodes[node.0].config;
         let limit = match flow {
-            Flow::Data | Flow::Ring => config.data_limit,
+            Flow::Data(None) | Flow::Ring(None) => config.data_limit,
+            Flow::Data(Some(group)) | Flow::Ring(Some(group)) => {
+                oracle.groups[group.0].1.data_limit
+            }
             Flow::Repair | Flow::PeerRepair => Some(config.repair_limit),
             Flow::History => Some(config.history_limit),
         };
@@ -154,9 +177,19 @@ impl Rates {
             (*paid_until - now, BURST + time_to_send(config.datagram * copies, limit));
         assert!(
             ahead <= most,
-            "{node:?} is {ahead:?} ahead of its {flow:?} limit; {most:?} at most"
+            "{node:?} is {ahead:?} ahead of its {} limit; {most:?} at most",
+            flow.name()
         );
     }
+}
+
+/// The limits that frames count against: the node's, and that of their order group.
+fn scopes(
+    node: NodeKey,
+    frames: Frames<'_>,
+    oracle: &Oracle,
+) -> impl Iterator<Item = Option<GroupKey>> + use<> {
+    [None].into_iter().chain(oracle.group_of(node, frames).map(Some))
 }
 
 /// How many subscribers a publisher may have on a route. A node that has crashed stays a subscriber

@@ -14,7 +14,9 @@ use fanwire_proto::{EndReason, LaneId, Repair, Time, TopicId};
 use super::excuse::ExcuseFinder;
 use super::fault_history::{Fault, FaultHistory, NodePair};
 use super::fault_window::SessionFaults;
-use super::oracle::{Oracle, StreamRecord};
+use super::oracle::Oracle;
+use super::processes::Processes;
+use super::subscription_record::StreamRecord;
 use crate::base::keys::{NodeKey, SubscriptionKey, TopicKey};
 use crate::base::spans::Span;
 use crate::{millis, seconds};
@@ -31,15 +33,6 @@ const MAX_FRAGMENT_GAP: Duration = millis(50);
 
 /// A subscribing node and a publisher.
 type Session = (NodeKey, NodeKey);
-
-/// What the checker must know of the processes.
-pub(crate) trait Processes {
-    /// The application has published without a flush, so its node need not send yet.
-    fn is_unflushed(&self, node: NodeKey) -> bool;
-    /// The node has subscribers and topics that the oracle does not list.
-    fn uses_services(&self, node: NodeKey) -> bool;
-    fn reads_ring(&self, reader: NodeKey, writer: NodeKey) -> bool;
-}
 
 /// One subscription's wait for one publisher.
 #[derive(Clone, Copy, Debug, Default)]
@@ -120,6 +113,10 @@ impl Silence {
         }
     }
 
+    pub(super) fn is_at_barrier(&self, session: Session) -> bool {
+        self.at_barrier.contains(&session)
+    }
+
     /// `data` is `None` for a control packet.
     pub(super) fn on_arrival(&mut self, session: Session, data: Option<&Data<'_>>) {
         self.activity.heard.insert(session);
@@ -184,7 +181,7 @@ impl<P: Processes> Sample<'_, P> {
         let Some(&(mut wait)) = wait else { return Wait { events, ..Wait::default() } };
         let elapsed = self.interval.end - self.interval.start;
         let check = |length: Duration, topic: TopicKey, what: &str| {
-            let most = self.longest_wait();
+            let most = self.longest_wait(topic);
             assert!(length <= most, "{} has {what} for {length:?}", oracle.name(key, topic));
         };
 
@@ -193,7 +190,9 @@ impl<P: Processes> Sample<'_, P> {
         if owed.peek().is_none() || self.seems_alive_across_partition() {
             wait.owed = Duration::ZERO;
         } else if self.could_receive()
-            && let Some((topic, _)) = owed.find(|(topic, stream)| self.could_send(*topic, stream))
+            && let Some((topic, _)) = owed.find(|(topic, stream)| {
+                !self.shares_full_lane(*topic) && self.could_send(*topic, stream)
+            })
         {
             wait.owed += elapsed;
             check(wait.owed, *topic, "been told nothing");
@@ -222,7 +221,7 @@ impl<P: Processes> Sample<'_, P> {
             && self.held(Fault::Partition(self.faults.pair()))
     }
 
-    fn longest_wait(&self) -> Duration {
+    fn longest_wait(&self, topic: TopicKey) -> Duration {
         let (subscriber, publisher) = self.session;
         let [own, other] = [subscriber, publisher].map(|n| &self.faults.oracle.nodes[n.0].config);
         let most = own.node_timeout.max(other.node_timeout) * 2;
@@ -230,13 +229,13 @@ impl<P: Processes> Sample<'_, P> {
             return most;
         }
         // Only `max-stall` ends the wait for a packet that nothing can repair.
-        most.max(other.max_stall.map_or(Duration::MAX, |stall| stall + seconds(2)))
+        most.max(self.faults.oracle.topics[topic.0].max_stall().saturating_add(seconds(2)))
     }
 
     /// A stream that has timed out is owed its messages again once no fault excuses their loss.
     fn is_owed(&self, topic: TopicKey, stream: &StreamRecord) -> bool {
         let SessionFaults { now, publisher, oracle, .. } = self.faults;
-        let excuses = ExcuseFinder { key: self.key, session: self.faults };
+        let excuses = ExcuseFinder { key: self.key, topic, session: self.faults };
         let may_resume = || oracle.is_open(publisher) && excuses.for_ended_session(now).is_none();
         stream.next <= oracle.topics[topic.0].head()
             && stream.ended.is_none_or(|reason| reason == EndReason::Timeout && may_resume())
@@ -245,7 +244,6 @@ impl<P: Processes> Sample<'_, P> {
     /// Whether the subscriber was running, had room, and was not busy with this publisher's data.
     fn could_receive(&self) -> bool {
         let (Silence { activity, held, .. }, subscriber) = (self.silence, self.session.0);
-        let (key, SessionFaults { publisher, oracle, .. }) = (self.key, self.faults);
         // Under a small `memory`, a large message waits until another has been reassembled.
         let waits_for_memory =
             held.contains_key(&self.session) && activity.reassembling.contains(&subscriber);
@@ -257,7 +255,20 @@ impl<P: Processes> Sample<'_, P> {
             || is_between_fragments
             || activity.flowing.contains(&self.session)
             || self.held(Fault::Paused(subscriber))
-            || oracle.sharing_lanes(key, publisher).any(|key| self.held(Fault::QueueFull(key))))
+            || self.held(Fault::QueueFull(self.key)))
+    }
+
+    /// Whether the full queue of another subscription on the node may stop the topic's lane. That
+    /// takes a subscription to the same order group, or a barrier, which stops every lane.
+    fn shares_full_lane(&self, topic: TopicKey) -> bool {
+        let SessionFaults { subscriber, publisher, oracle, .. } = self.faults;
+        let is_at_barrier = self.silence.is_at_barrier(self.session);
+        oracle.subscriptions_of(subscriber).any(|key| {
+            let other = &oracle.subscriptions[key.0];
+            let shares = other.groups.contains(&oracle.topics[topic.0].group)
+                || (is_at_barrier && other.publishers.contains(&publisher));
+            shares && !other.options.passive && self.held(Fault::QueueFull(key))
+        })
     }
 
     /// Whether nothing kept the publisher from getting the stream's next message through.
@@ -265,8 +276,8 @@ impl<P: Processes> Sample<'_, P> {
         let publisher = self.faults.publisher;
         let record = &self.faults.oracle.nodes[publisher.0];
         // A barrier waits for packets that are shared with other subscribers.
-        let needs_publisher = self.silence.at_barrier.contains(&self.session)
-            || self.highest_sent(topic) < stream.next;
+        let needs_publisher =
+            self.silence.is_at_barrier(self.session) || self.highest_sent(topic) < stream.next;
         !(record.gone_at.is_some()
             || self.interval.start <= record.may_hold_until
             || self.held(Fault::Paused(publisher))

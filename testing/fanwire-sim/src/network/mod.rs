@@ -193,6 +193,21 @@ impl SimNetwork {
         own.unwrap_or(self.conditions[Lan::First as usize])
     }
 
+    /// The longest that a packet takes to any node, if nothing queues it or holds it back.
+    pub fn longest_delay(&self) -> Duration {
+        let ports = (0..self.nodes.len()).map(|node| self.conditions_to(NodeKey(node)));
+        ports.chain(self.conditions).map(|it| it.delay + it.jitter).max().unwrap_or_default()
+    }
+
+    /// Whether a node's path has a limited speed, loses packets, or lacks multicast.
+    pub fn has_poor_path(&self, node: NodeKey) -> bool {
+        let (spec, conditions) = (self.spec(node), self.conditions_to(node));
+        spec.uplink.is_some()
+            || spec.multicast != Multicast::BothWays
+            || conditions.bottleneck.is_some()
+            || conditions.loss > 0.0
+    }
+
     /// How long a node's kernel keeps a TCP connection that carries nothing.
     pub fn tcp_timeout(&self, node: NodeKey) -> Duration {
         self.spec(node).config.node_timeout.max(seconds(1))

@@ -103,6 +103,7 @@ impl Driver<'_> {
         for queue in process.queues.values().filter(|queue| queue.room_at() != Time::NEVER) {
             let full = Span { start: now, end: queue.room_at().max(now) };
             self.checkers.fault_history.record(Fault::QueueFull(queue.key), full);
+            self.checkers.oracle.subscriptions[queue.key.0].may_have_backlog = true;
         }
         let stays_awake = outcome.has_more
             || outcome.has_unread
@@ -110,6 +111,9 @@ impl Driver<'_> {
             || !(process.defects.has(Defect::SkipsDoorbell) || process.node.prepare_sleep());
         if !stays_awake {
             self.rings.check_sleep(self.key);
+            for queue in process.queues.values().filter(|queue| queue.room_at() == Time::NEVER) {
+                self.checkers.oracle.subscriptions[queue.key.0].on_backlog_drained();
+            }
         }
         let mut at = match stays_awake || outcome.was_called {
             true => now,

@@ -97,7 +97,9 @@ impl SimTransport<'_, '_> {
         if taken < packets {
             self.io.may_have_room = true;
             let full = Span { start: self.now, end: *full_until };
-            self.checkers.borrow_mut().on_setback(self.node, full);
+            let checkers = &mut self.checkers.borrow_mut();
+            checkers.on_setback(self.node, full);
+            checkers.fault_history.record_trouble(self.node, full);
         }
         taken
     }

@@ -1,4 +1,4 @@
-//! Addresses and ports that change, in half of the scenarios that are not calm.
+//! Addresses and ports that change, in half of the scenarios with network faults.
 
 use super::RandomScenario;
 use super::setup::{FaultProfile, SEED};
@@ -20,7 +20,7 @@ impl AddressChanges {
     pub fn draw(seed: u64, profile: FaultProfile) -> Self {
         let mut rng = Rng::new(seed ^ 0xADD2_E55E);
         let chance =
-            if profile == FaultProfile::Calm { 0.0 } else { rng.pick(&[0.0, 0.0, 0.02, 0.05]) };
+            if profile.has_network_faults() { rng.pick(&[0.0, 0.0, 0.02, 0.05]) } else { 0.0 };
         Self { rng, chance, next_port: 50_000 }
     }
 

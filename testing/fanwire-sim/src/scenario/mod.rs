@@ -8,16 +8,21 @@ pub(crate) mod campaign;
 mod faults;
 mod keys;
 mod mtu;
+mod patterns;
+mod policies;
 mod regions;
 mod second_lan;
 mod services;
 mod setup;
+mod stops;
 mod workload;
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use self::addresses::AddressChanges;
 use self::campaign::Failure;
+use self::patterns::PatternChanges;
+use self::policies::Policies;
 use self::second_lan::SecondLan;
 use self::setup::{FaultProfile, Setup};
 use crate::base::keys::{NodeKey, SubscriptionKey, TopicKey};
@@ -36,6 +41,8 @@ pub struct RandomScenario {
     setup: Setup,
     second_lan: SecondLan,
     addresses: AddressChanges,
+    policies: Policies,
+    patterns: PatternChanges,
     /// Present in the seeds that use requests and live objects.
     service_rng: Option<Rng>,
     /// Present in the seeds that lower MTUs.
@@ -45,17 +52,22 @@ pub struct RandomScenario {
     subscriptions: Vec<(NodeKey, SubscriptionKey)>,
     /// What may still be published, which keeps a run short.
     bytes_left: usize,
+    /// How many more stopped subscribers may be sent enough to hold their publisher back.
+    bulk_left: usize,
 }
 
 impl RandomScenario {
     pub fn new(seed: u64) -> Self {
         let mut rng = Rng::new(seed);
-        let (sim, setup) = (Sim::new(rng.bits()), Setup::draw(&mut rng, seed % 5 == 4));
+        let (sim, setup) = (Sim::new(rng.bits()), Setup::draw(&mut rng, seed));
         Self {
             sim,
             seed,
             addresses: AddressChanges::draw(seed, setup.profile),
+            policies: Policies::draw(seed, setup.profile),
+            patterns: PatternChanges::draw(seed),
             setup,
+            bulk_left: 2,
             second_lan: SecondLan::draw(seed),
             service_rng: services::draw(seed),
             mtu_rng: mtu::draw(seed),
@@ -99,6 +111,7 @@ impl RandomScenario {
         let profile = self.setup.profile;
         self.sim.totals.count(match profile {
             FaultProfile::Calm => "seeds: calm",
+            FaultProfile::Clean => "seeds: clean",
             FaultProfile::Mild => "seeds: mild",
             FaultProfile::Rough => "seeds: rough",
         });
@@ -107,7 +120,7 @@ impl RandomScenario {
         }
         self.sim.faults().set_conditions(self.setup.conditions(&mut self.rng));
         if let Some(share) =
-            self.setup.keys.attacked_share().filter(|_| profile != FaultProfile::Calm)
+            self.setup.keys.attacked_share().filter(|_| profile.has_network_faults())
         {
             self.sim.faults().start_attacker(share);
         }
@@ -117,6 +130,7 @@ impl RandomScenario {
     /// Returns the seed node, if the scenario has one.
     fn start_nodes(&mut self) -> Option<NodeSpec> {
         let seed = self.setup.seed(&mut self.rng).map(|spec| self.second_lan.offer(spec));
+        let seed = seed.map(|spec| self.policies.offer(spec));
         if let Some(spec) = seed.clone() {
             self.sim.totals.count("seeds: with a seed node");
             let node = self.sim.start(spec);
@@ -137,11 +151,14 @@ impl RandomScenario {
         let profile = self.setup.profile;
         if profile == FaultProfile::Rough && self.rng.chance(0.1) {
             self.inject_fault();
-        } else if profile != FaultProfile::Calm && self.rng.chance(0.04) {
+        } else if profile == FaultProfile::Clean && self.rng.chance(0.06) {
+            self.stop_subscriber();
+        } else if profile.has_network_faults() && self.rng.chance(0.04) {
             self.disrupt_transport();
         } else {
             self.act_as_application();
         }
+        self.change_patterns();
         self.disrupt_lan();
         self.change_addresses();
         self.change_mtu(0.05);
@@ -174,7 +191,7 @@ impl RandomScenario {
 
     fn start_node(&mut self) {
         let spec = self.second_lan.offer(self.setup.spec(&mut self.rng));
-        let node = self.sim.start(self.addresses.offer(spec));
+        let node = self.sim.start(self.policies.offer(self.addresses.offer(spec)));
         self.assign_workload(node);
     }
 

@@ -1,7 +1,6 @@
 //! Lower MTUs, in a third of the scenarios.
 
 use super::RandomScenario;
-use super::setup::FaultProfile;
 use crate::base::rng::Rng;
 use crate::network::mtu::MtuScope;
 
@@ -14,7 +13,7 @@ impl RandomScenario {
     /// With this chance, lowers or restores the MTU somewhere.
     pub(super) fn change_mtu(&mut self, chance: f64) {
         let Some(rng) = &mut self.mtu_rng else { return };
-        if self.setup.profile == FaultProfile::Calm || !rng.chance(chance) {
+        if !self.setup.profile.has_network_faults() || !rng.chance(chance) {
             return;
         }
         // Publishers send most of the large packets.

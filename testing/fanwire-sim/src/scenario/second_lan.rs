@@ -3,7 +3,6 @@
 use fanwire_proto::Transport;
 
 use super::RandomScenario;
-use super::setup::FaultProfile;
 use crate::base::keys::NodeKey;
 use crate::base::rng::Rng;
 use crate::network::datagram::Lan;
@@ -50,7 +49,7 @@ impl RandomScenario {
     /// Now and then fails one LAN between a node and the others that have both.
     pub(super) fn disrupt_lan(&mut self) {
         let SecondLan { rng, share } = &mut self.second_lan;
-        if *share == 0.0 || self.setup.profile == FaultProfile::Calm || !rng.chance(0.05) {
+        if *share == 0.0 || !self.setup.profile.has_network_faults() || !rng.chance(0.05) {
             return;
         }
         let on_both =

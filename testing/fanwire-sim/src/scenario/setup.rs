@@ -16,10 +16,18 @@ use crate::{micros, millis, seconds};
 pub(super) enum FaultProfile {
     /// One publisher, no fault and nothing passive: not even a socket may overflow.
     Calm,
+    /// Subscribers that are paused, killed or left unread, and little else that excuses a wait.
+    Clean,
     /// Network faults and churn, with time-outs far away: nothing excuses a loss.
     Mild,
     /// Partitions, pauses, crashes and unpolled queues too.
     Rough,
+}
+
+impl FaultProfile {
+    pub fn has_network_faults(self) -> bool {
+        matches!(self, Self::Mild | Self::Rough)
+    }
 }
 
 /// The transports that scenarios draw from; `None` is `auto`.
@@ -66,14 +74,17 @@ pub(super) struct Setup {
 }
 
 impl Setup {
-    pub fn draw(rng: &mut Rng, regional: bool) -> Self {
+    pub fn draw(rng: &mut Rng, seed: u64) -> Self {
+        let regional = seed % 5 == 4;
         let profile = match rng.below(10) {
+            _ if seed % 7 == 3 => FaultProfile::Clean,
             0 => FaultProfile::Calm,
             1..=4 => FaultProfile::Mild,
             _ => FaultProfile::Rough,
         };
         let timeout = match profile {
             FaultProfile::Rough => millis(rng.pick(&[100, 400, 2000, 2000])),
+            FaultProfile::Clean => seconds(2),
             _ => seconds(5),
         };
         // In a small block, lanes share groups.
@@ -100,7 +111,7 @@ impl Setup {
             },
             regional,
             transport,
-            multicast: rng.pick(&multicast),
+            multicast: rng.pick(&multicast[..if profile == FaultProfile::Clean { 1 } else { 5 }]),
             keys: KeySetup::draw(rng.clone().fork()),
             layout: rng.bits(),
             seed_address: SEED.address(),
@@ -195,6 +206,11 @@ impl Setup {
             link_buffer: rng.pick(&[8 << 10, 64 << 10, 256 << 10]),
             ring_memory: rng.pick(&[128 << 10, 256 << 10, usize::MAX]),
         };
+        if self.profile == FaultProfile::Clean && rng.chance(0.9) {
+            let config = &mut spec.config;
+            (config.data_limit, config.memory) = (None, Config::default().memory);
+            spec.ring_memory = usize::MAX;
+        }
         if rng.chance(if self.regional { 0.9 } else { 0.2 }) {
             super::regions::use_peers(&mut spec, rng);
         }
@@ -216,7 +232,7 @@ impl Setup {
 
     pub fn conditions(&self, rng: &mut Rng) -> NetworkConditions {
         let clear = NetworkConditions { delay: self.delay, ..NetworkConditions::default() };
-        if self.profile == FaultProfile::Calm {
+        if !self.profile.has_network_faults() {
             return clear;
         }
         // A stale packet may come from a session that is long over.

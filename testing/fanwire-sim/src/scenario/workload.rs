@@ -5,10 +5,34 @@ use fanwire_proto::WhenFull;
 use super::RandomScenario;
 use super::setup::FaultProfile;
 use crate::base::keys::NodeKey;
+use crate::base::rng::Rng;
 use crate::process::outbox::{Message, PublishCall};
 
 /// Names are drawn from few parts, so that patterns overlap.
 const PARTS: [&str; 3] = ["a", "b", "c"];
+
+fn draw_name(rng: &mut Rng) -> Vec<String> {
+    let mut parts: Vec<_> = (0..2).map(|_| rng.pick(&PARTS).to_owned()).collect();
+    match rng.below(8) {
+        0 => parts.truncate(1),
+        1 => parts.push(rng.pick(&PARTS).to_owned()),
+        // The longest name, so that sequence snapshots and pages run over several packets.
+        2 => parts.push(rng.pick(&PARTS).repeat(251)),
+        _ => {}
+    }
+    parts
+}
+
+pub(super) fn draw_pattern(rng: &mut Rng) -> String {
+    let mut parts = draw_name(rng);
+    let index = rng.below(parts.len());
+    match rng.below(3) {
+        0 => parts[index] = "*".into(),
+        1 => drop(parts.splice(index.., ["**".into()])),
+        _ => {}
+    }
+    parts.join(".")
+}
 
 impl RandomScenario {
     pub(super) fn act_as_application(&mut self) {
@@ -35,37 +59,15 @@ impl RandomScenario {
         }
     }
 
-    fn name(&mut self) -> Vec<String> {
-        let mut parts: Vec<_> = (0..2).map(|_| self.rng.pick(&PARTS).to_owned()).collect();
-        match self.rng.below(8) {
-            0 => parts.truncate(1),
-            1 => parts.push(self.rng.pick(&PARTS).to_owned()),
-            // The longest name, so that sequence snapshots and pages run over several packets.
-            2 => parts.push(self.rng.pick(&PARTS).repeat(251)),
-            _ => {}
-        }
-        parts
-    }
-
-    fn pattern(&mut self) -> String {
-        let mut parts = self.name();
-        let index = self.rng.below(parts.len());
-        match self.rng.below(3) {
-            0 => parts[index] = "*".into(),
-            1 => drop(parts.splice(index.., ["**".into()])),
-            _ => {}
-        }
-        parts.join(".")
-    }
-
     pub(super) fn create_topic(&mut self, node: NodeKey) {
-        let name = self.name().join(".");
-        self.topics.push((node, self.sim.topic(node, &name)));
+        let name = draw_name(&mut self.rng).join(".");
+        let topic = self.topic_with_any_policy(node, &name);
+        self.topics.push((node, topic));
     }
 
     pub(super) fn subscribe(&mut self, node: NodeKey) {
         let count = self.rng.pick(&[1, 1, 1, 2, 3, 8]);
-        let patterns: Vec<String> = (0..count).map(|_| self.pattern()).collect();
+        let patterns: Vec<String> = (0..count).map(|_| draw_pattern(&mut self.rng)).collect();
         let patterns: Vec<&str> = patterns.iter().map(String::as_str).collect();
         let consumer = self.setup.consumer(&mut self.rng);
         self.subscriptions.push((node, self.sim.subscribe_as(node, &patterns, consumer)));

@@ -1,6 +1,6 @@
 //! What applications do: publish, subscribe and close. Each call is entered in the oracle too.
 
-use fanwire_proto::{EndReason, Node};
+use fanwire_proto::{EndReason, Node, SubscriptionId, TopicId, TopicPolicy};
 
 use super::Sim;
 use super::access::wake;
@@ -16,18 +16,36 @@ impl Sim {
         call(&mut self.processes[node.0].node)
     }
 
+    /// The topic of this name. A new one gets the node's own policy.
     pub fn topic(&mut self, node: NodeKey, name: &str) -> TopicKey {
-        self.trace(|| format!("{node:?} has the topic {name}"));
         let now = self.now;
-        let id = self
-            .call(node, |node| node.publish_path().topic(now, name))
-            .expect("a topic was refused");
+        let id = self.call(node, |node| node.publish_path().topic(now, name));
+        let policy = self.checkers.oracle.nodes[node.0].config.topic_policy();
+        self.enter_topic(node, name, id.expect("a topic was refused"), &policy)
+    }
+
+    pub fn topic_with(&mut self, node: NodeKey, name: &str, policy: &TopicPolicy) -> TopicKey {
+        let now = self.now;
+        let id = self.call(node, |node| node.publish_path().topic_with(now, name, policy));
+        self.enter_topic(node, name, id.expect("a topic was refused"), policy)
+    }
+
+    fn enter_topic(
+        &mut self,
+        node: NodeKey,
+        name: &str,
+        id: TopicId,
+        policy: &TopicPolicy,
+    ) -> TopicKey {
         self.checkers.traffic.on_call();
         let record = &mut self.checkers.oracle.nodes[node.0];
         if record.topics.is_empty() {
-            record.may_hold_from(now);
+            record.may_hold_from(self.now);
         }
-        self.checkers.oracle.created(node, name, id)
+        let key = self.checkers.oracle.created(node, name, id, policy);
+        let policy = &self.checkers.oracle.topics[key.0].policy;
+        self.trace(|| format!("{node:?} has the topic {name} as {id:?}: {policy:?}"));
+        key
     }
 
     /// Publishes each message as soon as the node takes it. A plain length stands for a message
@@ -78,6 +96,30 @@ impl Sim {
         self.checkers.traffic.on_call();
         self.processes[node.0].queues.insert(id, Queue::new(key, consumer));
         key
+    }
+
+    /// The name by which the subscription's node knows it.
+    pub fn subscription_id(&self, key: SubscriptionKey) -> SubscriptionId {
+        self.checkers.oracle.subscriptions[key.0].id
+    }
+
+    pub fn add_patterns(&mut self, key: SubscriptionKey, patterns: &[&str]) {
+        self.trace(|| format!("{key:?} adds {patterns:?}"));
+        let subscription = &self.checkers.oracle.subscriptions[key.0];
+        let (node, id) = (subscription.node, subscription.id);
+        assert!(self.call(node, |node| node.add_patterns(id, patterns)), "patterns were refused");
+        self.checkers.oracle.add_patterns(key, patterns);
+        self.checkers.traffic.on_call();
+    }
+
+    /// The streams that no other pattern matches stop, and [`Sim::stream`] forgets them.
+    pub fn remove_patterns(&mut self, key: SubscriptionKey, patterns: &[&str]) {
+        self.trace(|| format!("{key:?} removes {patterns:?}"));
+        let subscription = &self.checkers.oracle.subscriptions[key.0];
+        let (node, id) = (subscription.node, subscription.id);
+        let removed = self.call(node, |node| node.remove_patterns(id, patterns));
+        let held = self.checkers.on_patterns_removed(key, patterns);
+        assert_eq!(removed, held, "{key:?} miscounts the patterns that it removed");
     }
 
     pub fn unsubscribe(&mut self, key: SubscriptionKey) {

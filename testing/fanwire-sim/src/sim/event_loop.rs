@@ -7,10 +7,11 @@ use fanwire_proto::{Notice, Time};
 
 use super::access::{driver, exit, packet_path, wake};
 use super::{Event, Sim, attacker, notice_labels};
-use crate::base::keys::NodeKey;
+use crate::base::keys::{NodeKey, TopicKey};
 use crate::base::spans::Span;
 use crate::check::Processes;
 use crate::micros;
+use crate::network::SimNetwork;
 use crate::network::rings::Rings;
 use crate::process::Process;
 
@@ -22,17 +23,36 @@ const MAX_IDLE_SPINS: u32 = 40;
 /// sending, a batch in each cycle.
 const MAX_SPINS_AT_FULL_LINKS: u32 = 1000;
 
-impl Processes for (&[Process], &Rings) {
+/// What the checkers may see of the simulator.
+struct View<'a> {
+    processes: &'a [Process],
+    rings: &'a Rings,
+    network: &'a SimNetwork,
+}
+
+impl Processes for View<'_> {
     fn is_unflushed(&self, node: NodeKey) -> bool {
-        self.0[node.0].outbox.is_unflushed
+        self.processes[node.0].outbox.is_unflushed
+    }
+
+    fn refused(&self, node: NodeKey) -> Option<(TopicKey, usize)> {
+        self.processes[node.0].outbox.waiting.front().map(|(topic, message)| (*topic, message.len))
     }
 
     fn uses_services(&self, node: NodeKey) -> bool {
-        self.0[node.0].program.is_some()
+        self.processes[node.0].program.is_some()
     }
 
     fn reads_ring(&self, reader: NodeKey, writer: NodeKey) -> bool {
-        self.1.is_reading(reader, writer)
+        self.rings.is_reading(reader, writer)
+    }
+
+    fn longest_round_trip(&self) -> Duration {
+        self.network.longest_delay() * 2
+    }
+
+    fn has_poor_path(&self, node: NodeKey) -> bool {
+        self.network.has_poor_path(node)
     }
 }
 
@@ -43,9 +63,7 @@ impl Sim {
         wake_link_ends(self);
         while let Some((at, event)) = self.events.pop_until(end) {
             self.now = at;
-            if at >= self.checkers.silence.due {
-                self.checkers.sample_silence(at, &(&self.processes[..], &self.rings));
-            }
+            sample_waits(self);
             match event {
                 Event::Departure(datagram) => packet_path(self).fan_out(&datagram),
                 Event::Arrival(hop) => {
@@ -59,6 +77,8 @@ impl Sim {
             wake_link_ends(self);
         }
         self.now = end;
+        // The scenario may change what the checkers would see before the next event.
+        sample_waits(self);
     }
 
     /// Runs until `done`, which is asked less often as time passes. Returns whether `done` came
@@ -75,6 +95,11 @@ impl Sim {
         }
         true
     }
+}
+
+fn sample_waits(sim: &mut Sim) {
+    let Sim { processes, rings, network, .. } = sim;
+    sim.checkers.sample(sim.now, &View { processes, rings, network });
 }
 
 fn run_duty_cycle(sim: &mut Sim, node: NodeKey) {

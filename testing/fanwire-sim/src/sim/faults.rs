@@ -31,7 +31,15 @@ pub struct Faults<'a> {
 }
 
 fn record(sim: &mut Sim, fault: Fault, length: Duration) {
-    sim.checkers.fault_history.record(fault, Span::lasting(sim.now, length));
+    let (faults, span) = (&mut sim.checkers.fault_history, Span::lasting(sim.now, length));
+    faults.record(fault, span);
+    match fault {
+        Fault::Partition(pair) => {
+            pair.nodes().into_iter().for_each(|it| faults.record_trouble(it, span))
+        }
+        Fault::RefusingDials(node) | Fault::Setback(node) => faults.record_trouble(node, span),
+        _ => {}
+    }
 }
 
 impl<'a> Faults<'a> {
@@ -42,7 +50,7 @@ impl<'a> Faults<'a> {
     /// Makes one node misbehave, to test the checkers.
     pub fn sabotage(self, node: NodeKey) -> Sabotage<'a> {
         let Sim { processes, checkers, .. } = self.sim;
-        Sabotage::new(&mut processes[node.0], &mut checkers.oracle.nodes[node.0].config)
+        Sabotage::new(&mut processes[node.0], node, &mut checkers.oracle)
     }
 
     /// Ends every fault, and makes every application keep up. Interceptors and MTUs stay.

@@ -1,8 +1,10 @@
 //! Makes one node misbehave as a bug in the product would, so that a test can expect a checker to
 //! catch it.
 
-use fanwire_proto::{Config, Delivery};
+use fanwire_proto::{Config, Delivery, TopicPolicy};
 
+use crate::base::keys::{NodeKey, TopicKey};
+use crate::check::Oracle;
 use crate::network::datagram::Datagram;
 use crate::process::Process;
 use crate::process::defects::Defect;
@@ -10,19 +12,34 @@ use crate::process::defects::Defect;
 #[derive(Debug)]
 pub struct Sabotage<'a> {
     process: &'a mut Process,
-    /// The settings that the checkers hold the node to.
-    expected: &'a mut Config,
+    node: NodeKey,
+    oracle: &'a mut Oracle,
 }
 
 impl<'a> Sabotage<'a> {
-    pub(super) fn new(process: &'a mut Process, expected: &'a mut Config) -> Self {
-        Self { process, expected }
+    pub(super) fn new(process: &'a mut Process, node: NodeKey, oracle: &'a mut Oracle) -> Self {
+        Self { process, node, oracle }
     }
 
     /// Changes the settings that the checkers go by. The node keeps those that it started with, and
     /// so seems to disobey.
     pub fn expect_config(self, change: impl FnOnce(&mut Config)) {
-        change(self.expected);
+        let record = &mut self.oracle.nodes[self.node.0];
+        let before = record.config.topic_policy();
+        change(&mut record.config);
+        let after = record.config.topic_policy();
+        for topic in record.topics.values().copied().collect::<Vec<_>>() {
+            if self.oracle.topics[topic.0].policy == before {
+                self.oracle.set_policy(topic, after.clone());
+            }
+        }
+    }
+
+    /// The same for the policy of one of the node's topics.
+    pub fn expect_policy(self, topic: TopicKey, change: impl FnOnce(&mut TopicPolicy)) {
+        let mut policy = self.oracle.topics[topic.0].policy.clone();
+        change(&mut policy);
+        self.oracle.set_policy(topic, policy);
     }
 
     /// `tamper` is given each delivery, and calls its second argument with whatever the application

@@ -3,7 +3,9 @@
 use std::time::Duration;
 
 use fanwire_proto::wire::{Data, Frame, Frames, Packet, Status};
-use fanwire_proto::{Config, Counters, Route, SubscriberStats, Transport};
+use fanwire_proto::{
+    Config, Counters, FlowPolicy, Repair, Route, SubscriberStats, TopicPolicy, Transport,
+};
 use fanwire_sim::{Consumer, Datagram, Hop, NodeKey, Sim, StreamRecord, SubscriptionKey, TopicKey};
 use fanwire_sim::{NetworkConditions, NodeSpec, Placement, millis};
 
@@ -71,6 +73,20 @@ impl Fixture {
         }
     }
 
+    /// Adds a topic of the publisher, and a subscription to it alone on a subscriber's node.
+    pub fn add_stream(
+        &mut self,
+        name: &str,
+        policy: &TopicPolicy,
+        (subscriber, consumer): (usize, Consumer),
+    ) -> (SubscriptionKey, TopicKey) {
+        let topic = self.sim.topic_with(self.publisher, name, policy);
+        let counted = self.sim.subscribers(topic);
+        let subscription = self.sim.subscribe_as(self.nodes[subscriber], &[name], consumer);
+        self.sim.wait_for_subscribers(topic, counted + 1);
+        (subscription, topic)
+    }
+
     /// One subscriber loses this share of all that is sent to it.
     pub fn set_loss(&mut self, subscriber: usize, share: f64) {
         self.sim
@@ -108,6 +124,25 @@ impl Fixture {
 
 pub fn using(transport: Transport) -> Config {
     Config { transport: Some(transport), ..Config::default() }
+}
+
+/// Runs a scenario on each transport, and under repair by peers where the transport allows it.
+pub fn on_every_path(scenario: impl Fn(Config)) {
+    use Transport::{Multicast, Shm, Tcp, Unicast};
+    let all = [None, Some(Multicast), Some(Unicast), Some(Tcp), Some(Shm)];
+    let by_sender = all.map(|transport| (transport, Repair::Sender));
+    let by_peers = [None, Some(Multicast)].map(|transport| (transport, Repair::Peers));
+    for (transport, repair) in by_sender.into_iter().chain(by_peers) {
+        println!("{transport:?}, repair by {repair:?}");
+        scenario(Config { transport, repair, ..Config::default() });
+    }
+}
+
+/// The default policy, with changes to the part that makes an order group.
+pub fn with_flow(change: impl FnOnce(&mut FlowPolicy)) -> TopicPolicy {
+    let mut policy = Config::default().topic_policy();
+    change(&mut policy.flow);
+    policy
 }
 
 /// Shared memory has all nodes on one host. `auto` has the publisher and the first subscriber

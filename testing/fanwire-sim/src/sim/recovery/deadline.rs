@@ -30,8 +30,7 @@ pub(super) fn require(sim: &mut Sim, goal: &str, obstacle: impl Fn(&Sim) -> Opti
 fn time_for_backlog(sim: &Sim, node: NodeKey) -> Duration {
     let (process, config, oracle) =
         (&sim.processes[node.0], sim.config(node), &sim.checkers.oracle);
-    let topics = oracle.topics.iter().filter(|topic| topic.node == node);
-    let lengths = (topics.flat_map(|topic| topic.lengths.iter().copied()))
+    let lengths = (oracle.topics_of(node).flat_map(|topic| topic.lengths.iter().copied()))
         .chain(process.outbox.waiting.iter().map(|(_, message)| message.len))
         .chain(process.feeds.pending());
     let (count, bytes) = lengths.fold((0, 0), |(count, bytes), len| (count + 1, bytes + len));
@@ -42,10 +41,13 @@ fn time_for_backlog(sim: &Sim, node: NodeKey) -> Duration {
     let round_trips = delay * (bytes / 500) as u32;
 
     let asks_for_history = oracle.subscriptions.iter().filter(|s| s.options.history > 0);
-    let replays = if config.retain > 0 { asks_for_history.count() } else { 0 };
+    let retains = oracle.topics_of(node).any(|topic| topic.policy.retain > 0);
+    let replays = if retains { asks_for_history.count() } else { 0 };
     let history = time_to_send(wire_bytes * replays, config.history_limit);
 
-    let limits = config.data_limit.into_iter().chain([config.repair_limit]);
+    let groups = oracle.groups.iter().filter(|(publisher, _)| *publisher == node);
+    let group_limit = groups.filter_map(|(_, flow)| flow.data_limit).min();
+    let limits = [config.data_limit, group_limit, Some(config.repair_limit)].into_iter().flatten();
     let rate_limits: Duration = limits.map(|limit| time_to_send(wire_bytes * nodes, limit)).sum();
 
     let batches = if config.min_batch > 0 { process.feeds.pending().count() } else { 0 };

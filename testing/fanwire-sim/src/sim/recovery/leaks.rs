@@ -3,11 +3,11 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::progress::owed_streams;
-use crate::base::keys::{NodeKey, TopicKey};
+use crate::base::keys::{GroupKey, NodeKey, SubscriptionKey, TopicKey};
 use crate::sim::Sim;
 
 pub(super) fn check(sim: &Sim, node: NodeKey) {
-    let wanted_by = |node| owed_streams(sim, node).map(|(_, topic)| topic);
+    let wanted_by = |node| owed_streams(sim, node);
     let (rings, groups) = (sim.rings.counts(node), sim.groups_joined(node));
     let (readers, most) = (rings.readers, most_lanes(sim, wanted_by(node)));
     assert!(
@@ -17,7 +17,7 @@ pub(super) fn check(sim: &Sim, node: NodeKey) {
 
     let neighbours =
         sim.running().filter(|&other| sim.spec(other).place().host == sim.spec(node).place().host);
-    let is_own = |topic: &TopicKey| sim.checkers.oracle.topics[topic.0].node == node;
+    let is_own = |(_, topic): &(_, TopicKey)| sim.checkers.oracle.topics[topic.0].node == node;
     let (writers, most) =
         (rings.writers, most_lanes(sim, neighbours.flat_map(wanted_by).filter(is_own)));
     assert!(writers <= most, "{node:?} still has {writers} rings, and needs at most {most}");
@@ -30,15 +30,18 @@ pub(super) fn check(sim: &Sim, node: NodeKey) {
     }
 }
 
-/// The most lanes on which running publishers can have these topics.
-fn most_lanes(sim: &Sim, topics: impl Iterator<Item = TopicKey>) -> usize {
+/// The most lanes on which running publishers can have these streams. A subscription is on one lane
+/// of each order group.
+fn most_lanes(sim: &Sim, streams: impl Iterator<Item = (SubscriptionKey, TopicKey)>) -> usize {
     let oracle = &sim.checkers.oracle;
-    let mut counts = BTreeMap::<NodeKey, usize>::new();
-    for topic in topics.collect::<BTreeSet<_>>() {
-        *counts.entry(oracle.topics[topic.0].node).or_default() += 1;
+    let mut groups = BTreeMap::<GroupKey, BTreeSet<SubscriptionKey>>::new();
+    for (key, topic) in streams {
+        groups.entry(oracle.topics[topic.0].group).or_default().insert(key);
     }
-    let lanes = |node: NodeKey| {
-        counts.get(&node).map_or(0, |&count| count.min(oracle.nodes[node.0].config.max_lanes))
-    };
-    sim.running().map(lanes).sum()
+    let lanes = groups.iter().filter_map(|(group, subscriptions)| {
+        let publisher = oracle.groups[group.0].0;
+        let most = oracle.nodes[publisher.0].config.max_lanes;
+        sim.processes[publisher.0].running.then_some(subscriptions.len().min(most))
+    });
+    lanes.sum()
 }

@@ -17,7 +17,7 @@ pub(super) fn owed_streams(
 ) -> impl Iterator<Item = (SubscriptionKey, TopicKey)> {
     let (oracle, network) = (&sim.checkers.oracle, &sim.network);
     let streams = sim.processes[node.0].queues.values().flat_map(|queue| {
-        oracle.subscriptions[queue.key.0].matching.iter().map(|&topic| (queue.key, topic))
+        oracle.subscriptions[queue.key.0].matching.keys().map(|&topic| (queue.key, topic))
     });
     streams.filter(move |(_, topic)| {
         network.spec(oracle.topics[topic.0].node).serves(network.spec(node))

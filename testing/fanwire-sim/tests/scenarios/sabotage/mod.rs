@@ -2,7 +2,10 @@
 //! panic of the checker that is there to catch it.
 
 mod excuses;
+mod isolation;
 mod liveness;
+mod order;
+mod policies;
 mod promise;
 mod services;
 mod wire;

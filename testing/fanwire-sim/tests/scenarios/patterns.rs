@@ -1,0 +1,168 @@
+//! Patterns that are added to a live subscription, and removed from it.
+
+use fanwire_proto::Config;
+use fanwire_proto::wire::{Frame, Packet};
+use fanwire_sim::{Consumer, NetworkConditions, Sim, micros, millis, seconds};
+
+use crate::fixture::{FULL, Fixture, SHORT_QUEUE, data, delivered_and_lost, on_every_path};
+
+#[test]
+fn an_added_pattern_starts_its_topics_and_leaves_the_others_as_they_are() {
+    on_every_path(|config| {
+        let mut fixture = Fixture::over(config, &[Consumer::PROMPT; 2]);
+        let added = fixture.sim.topic(fixture.publisher, "u");
+        fixture.sim.publish(added, [10; 3]);
+        fixture.publish(5, 10);
+        for &key in &fixture.subscriptions {
+            fixture.sim.add_patterns(key, &["*"]);
+        }
+        fixture.sim.wait_for_subscribers(added, 2);
+        fixture.sim.publish(added, [10; 2]);
+        fixture.publish(5, 10);
+        fixture.sim.run_until_caught_up();
+        for (index, &key) in fixture.subscriptions.iter().enumerate() {
+            let stream = fixture.sim.stream(key, added).unwrap();
+            assert_eq!(
+                (stream.start, stream.delivered, fixture.stream(index).delivered),
+                (4, 2, 10)
+            );
+        }
+        fixture.sim.finish();
+    });
+}
+
+#[test]
+fn a_removed_pattern_stops_its_streams_at_once_and_adding_it_again_starts_them_anew() {
+    on_every_path(|config| {
+        let mut fixture = Fixture::over(config, &[Consumer::PROMPT; 2]);
+        let (key, topic) = (fixture.subscriptions[1], fixture.topic);
+        // These are in flight, and the checkers would refuse them after the removal.
+        fixture.publish(5, FULL);
+        fixture.sim.remove_patterns(key, &["t", "never added"]);
+        fixture.sim.wait_for_subscribers(topic, 1);
+        fixture.publish(5, FULL);
+        fixture.sim.add_patterns(key, &["t"]);
+        fixture.sim.wait_for_subscribers(topic, 2);
+        fixture.publish(2, FULL);
+        fixture.sim.run_until_caught_up();
+        assert_eq!((fixture.stream(1).start, fixture.stream(1).delivered), (11, 2));
+        fixture.sim.finish();
+    });
+}
+
+#[test]
+fn a_stream_goes_on_whole_while_one_pattern_takes_over_from_another() {
+    on_every_path(|config| {
+        let config = Config { topics_per_barrier: 1, ..config };
+        let mut fixture = Fixture::over(config, &[Consumer::PROMPT; 2]);
+        let last = (0..5).map(|it| fixture.sim.topic(fixture.publisher, &format!("u.{it}"))).last();
+        let (key, last) = (fixture.subscriptions[1], last.unwrap());
+        fixture.sim.add_patterns(key, &["u.4"]);
+        fixture.sim.wait_for_subscribers(last, 1);
+        fixture.sim.faults().set_conditions(NetworkConditions::with_loss(0.1));
+        let patterns = ["u.4", "u.*", "**"];
+        for round in 0..60 {
+            fixture.sim.add_patterns(key, &[patterns[(round + 1) % 3]]);
+            fixture.sim.remove_patterns(key, &[patterns[round % 3]]);
+            for _ in 0..5 {
+                fixture.sim.publish(last, [100]);
+                fixture.sim.run_for(micros(30 * (round as u64 % 7)));
+            }
+        }
+        fixture.sim.run_until_caught_up();
+        assert_eq!(delivered_and_lost(&fixture.sim, key, last), (300, 0));
+        fixture.sim.finish();
+    });
+}
+
+#[test]
+fn a_pattern_that_is_removed_and_added_behind_a_backlog_gets_a_new_start() {
+    on_every_path(|config| {
+        let mut fixture = Fixture::over(config, &[SHORT_QUEUE]);
+        let key = fixture.subscriptions[0];
+        fixture.sim.faults().stop_polling(key, seconds(1));
+        for _ in 0..3 {
+            fixture.publish(20, FULL);
+            fixture.sim.run_for(millis(100));
+            fixture.sim.remove_patterns(key, &["t"]);
+            fixture.publish(1, FULL);
+            fixture.sim.add_patterns(key, &["t"]);
+            fixture.sim.run_for(millis(100));
+        }
+        fixture.publish(2, FULL);
+        fixture.sim.run_until_caught_up();
+        assert_eq!((fixture.stream(0).start, fixture.stream(0).delivered), (64, 2));
+        fixture.sim.finish();
+    });
+}
+
+#[test]
+fn a_subscription_may_begin_with_no_pattern() {
+    let mut fixture = Fixture::with_subscribers(0);
+    let node = fixture.sim.start(Config::default());
+    fixture.subscriptions.push(fixture.sim.subscribe(node, &[]));
+    fixture.sim.run_for(millis(100));
+    fixture.publish(1, 10);
+    fixture.sim.add_patterns(fixture.subscriptions[0], &["t"]);
+    fixture.sim.wait_for_subscribers(fixture.topic, 1);
+    fixture.publish(1, 10);
+    fixture.sim.run_until_caught_up();
+    assert_eq!((fixture.stream(0).start, fixture.stream(0).delivered), (2, 1));
+}
+
+/// The bytes that the nodes send, beacons apart, to add one pattern to so many and remove it again.
+fn cost_of_a_change(patterns: usize) -> usize {
+    let mut sim = Sim::new(1);
+    let [publisher, node] = [(); 2].map(|()| sim.start(Config::default()));
+    let names: Vec<_> = (0..patterns).map(|index| format!("prices.XNAS.{index}")).collect();
+    names.iter().step_by(20).for_each(|name| _ = sim.topic(publisher, name));
+    let topic = sim.topic(publisher, "news");
+    let key = sim.subscribe(node, &names.iter().map(String::as_str).collect::<Vec<_>>());
+    sim.run_until_caught_up();
+    sim.run_for(seconds(1));
+    sim.record();
+    sim.add_patterns(key, &["news"]);
+    sim.wait_for_subscribers(topic, 1);
+    sim.remove_patterns(key, &["news"]);
+    sim.wait_for_subscribers(topic, 0);
+    sim.run_for(millis(10));
+    let sent = sim.recorded().iter().filter(|it| !matches!(it.packet(), Some(Packet::Beacon(_))));
+    sent.map(|datagram| datagram.bytes.len()).sum()
+}
+
+#[test]
+fn one_change_costs_as_few_bytes_among_ten_thousand_patterns_as_among_ten() {
+    let [few, many] = [10, 10_000].map(cost_of_a_change);
+    println!("adding and removing a pattern: {few} bytes among 10, and {many} among 10,000");
+    assert!(many <= few + few / 4 && many < 3000, "{few} and {many}");
+}
+
+#[test]
+fn a_join_to_many_topics_goes_in_slices_between_the_messages_of_the_others() {
+    const SLICE: usize = 50;
+    on_every_path(|config| {
+        let config = Config { topics_per_barrier: SLICE, ..config };
+        let mut fixture = Fixture::over(config, &[Consumer::PROMPT; 2]);
+        let (sim, publisher) = (&mut fixture.sim, fixture.publisher);
+        let topics: Vec<_> = (0..1000).map(|it| sim.topic(publisher, &format!("u.{it}"))).collect();
+        sim.record();
+        let key = fixture.subscriptions[1];
+        sim.add_patterns(key, &["u.*"]);
+        while topics.iter().any(|&topic| fixture.sim.stream(key, topic).is_none()) {
+            fixture.publish_steadily(1, micros(100));
+            assert!(fixture.sim.elapsed() < seconds(1), "the join hangs");
+        }
+        let (mut listed, recorded) = (Vec::new(), fixture.sim.recorded().iter());
+        for frame in recorded.filter_map(data).flat_map(|data| data.frames) {
+            match (frame, listed.last_mut()) {
+                (Frame::Begin { .. }, _) => listed.push(0),
+                (Frame::Topic { .. }, Some(count)) => *count += 1,
+                _ => {}
+            }
+        }
+        assert!(listed.iter().sum::<usize>() >= 1000 && listed.iter().all(|&it| it <= SLICE));
+        let delays = [0, 1].map(|index| fixture.stream(index).longest_delay);
+        assert!(delays.iter().all(|&delay| delay < millis(2)), "{delays:?}");
+        fixture.sim.finish();
+    });
+}
