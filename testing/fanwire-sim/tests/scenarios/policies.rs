@@ -147,29 +147,35 @@ fn an_order_group_shares_its_limit_and_slows_no_other() {
     });
 }
 
-#[test]
-fn urgent_goes_before_normal_and_that_before_bulk_which_still_gets_a_floor() {
-    on_every_path(|config| {
-        let config = Config { data_limit: Some(50 * MEGABIT), ..config };
-        let mut fixture = Fixture::over(config, &[Consumer::PROMPT; 2]);
-        let classes = [TrafficClass::Bulk, TrafficClass::Normal, TrafficClass::Urgent];
-        let streams = classes.map(|class| {
-            let policy = with_flow(|flow| flow.class = class);
-            fixture.add_stream(&format!("{class:?}"), &policy, (1, Consumer::PROMPT))
-        });
-        // Each fits its lane's unsent packets, so all three wait at the limit together.
-        let mut delivered = [0; 3];
-        for _ in 0..200 {
-            for (&(key, topic), delivered) in streams.iter().zip(&mut delivered) {
-                *delivered = delivered_and_lost(&fixture.sim, key, topic).0;
-                let unsent = (fixture.sim.published(topic) - *delivered) as usize;
-                fixture.sim.publish(topic, vec![FULL; 25 - unsent]);
-            }
-            fixture.sim.run_for(millis(2));
+/// The messages that a topic of each class gets through, while both always wait at one limit.
+fn shares(config: &Config, classes: [TrafficClass; 2]) -> [u64; 2] {
+    let config = Config { data_limit: Some(50 * MEGABIT), ..config.clone() };
+    let mut fixture = Fixture::over(config, &[Consumer::PROMPT; 2]);
+    let streams = classes.map(|class| {
+        let policy = with_flow(|flow| flow.class = class);
+        fixture.add_stream(&format!("{class:?}"), &policy, (1, Consumer::PROMPT))
+    });
+    let mut delivered = [0; 2];
+    for _ in 0..100 {
+        for (&(key, topic), delivered) in streams.iter().zip(&mut delivered) {
+            *delivered = delivered_and_lost(&fixture.sim, key, topic).0;
+            let unsent = (fixture.sim.published(topic) - *delivered) as usize;
+            fixture.sim.publish(topic, vec![FULL; 25 - unsent]);
         }
-        let [bulk, normal, urgent] = delivered;
-        println!("  urgent sent {urgent}, normal {normal} and bulk {bulk}");
-        assert!(urgent > 4 * normal && normal >= bulk && bulk > urgent / 20, "{delivered:?}");
+        fixture.sim.run_for(millis(2));
+    }
+    delivered
+}
+
+#[test]
+fn a_higher_class_goes_first_and_leaves_a_lower_one_a_floor() {
+    use TrafficClass::{Bulk, Normal, Urgent};
+    on_every_path(|config| {
+        for classes in [[Bulk, Urgent], [Normal, Urgent], [Bulk, Normal]] {
+            let [lower, higher] = shares(&config, classes);
+            println!("  {classes:?} sent {lower} and {higher}");
+            assert!((higher / 20..higher / 4).contains(&lower), "{lower} and {higher}");
+        }
     });
 }
 
