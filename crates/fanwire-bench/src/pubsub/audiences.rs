@@ -4,9 +4,8 @@
 //! first audience is everyone, and each other is about half of the receivers; no two are the same.
 
 use super::control::RoundPlan;
-use super::rotation::messages_on;
-use super::workload::Pairing;
-use crate::limits::{MAX_AUDIENCES, MAX_TOPICS};
+use super::rotation::{audience_prefix, messages_on};
+use crate::limits::{MAX_TOPICS, max_audiences};
 
 /// It is odd, so its multiples differ in their low bits, and each bit is set in about half of them.
 const SCATTER: u64 = 0x9e37_79b9_7f4a_7c15;
@@ -14,11 +13,6 @@ const SCATTER: u64 = 0x9e37_79b9_7f4a_7c15;
 /// One bit for each receiver. Beyond 64, receivers share bits.
 fn everyone(receivers: usize) -> u64 {
     u64::MAX.checked_shr(64 - receivers.min(64) as u32).unwrap_or(0)
-}
-
-/// How many different audiences these receivers can make.
-pub(crate) fn most(receivers: usize) -> usize {
-    everyone(receivers).min(MAX_AUDIENCES as u64) as usize
 }
 
 /// The members of each audience, as bits.
@@ -31,7 +25,8 @@ pub(crate) struct Audiences {
 impl Audiences {
     pub fn new(count: usize, receivers: usize) -> Audiences {
         let all = (0..).map(|index: u64| !index.wrapping_mul(SCATTER) & everyone(receivers));
-        let members = all.filter(|&bits| bits != 0).take(count.min(most(receivers))).collect();
+        let members =
+            all.filter(|&bits| bits != 0).take(count.min(max_audiences(receivers))).collect();
         Audiences { members, receivers }
     }
 
@@ -43,11 +38,6 @@ impl Audiences {
     pub fn receivers_of(&self, topic: usize) -> usize {
         (0..self.receivers).filter(|&receiver| self.wants(receiver, topic)).count()
     }
-}
-
-/// What comes before the index in the name of a topic of one of several audiences.
-pub(crate) fn topic_prefix(audience: usize) -> String {
-    format!("{}.audience{audience}", Pairing::STREAM.outward_topic)
 }
 
 /// One receiver's part of a round.
@@ -74,7 +64,7 @@ impl Share {
     /// The patterns of the receiver's topics, without the run's prefix.
     pub fn patterns(&self) -> impl Iterator<Item = String> {
         let own = self.wanted(self.audiences.members.len());
-        own.map(|audience| format!("{}.*", topic_prefix(audience)))
+        own.map(|audience| format!("{}.*", audience_prefix(audience)))
     }
 
     /// How many of the round's first `sent` messages are for the receiver.

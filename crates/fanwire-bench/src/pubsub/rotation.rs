@@ -6,7 +6,6 @@
 
 use fanwire::Node;
 
-use super::audiences;
 use super::workload::Pairing;
 use crate::endpoint::Outbox;
 use crate::{Result, RunOptions, Workload};
@@ -27,7 +26,7 @@ impl<'a> Rotation<'a> {
     ) -> Result<Rotation<'a>> {
         let prefix = |index| match audiences {
             1 => Pairing::STREAM.outward_topic.to_owned(),
-            _ => audiences::topic_prefix(index % audiences),
+            _ => audience_prefix(index % audiences),
         };
         let open = |index| Outbox::open(node, options, &format!("{}.{index}", prefix(index)));
         let outboxes = (0..if topics > 1 { topics } else { 0 }).map(open).collect::<Result<_>>()?;
@@ -50,6 +49,11 @@ impl<'a> Rotation<'a> {
         self.sent += 1;
         (self.sent, outbox)
     }
+}
+
+/// What comes before the index in the name of a topic of one of several audiences.
+pub(crate) fn audience_prefix(audience: usize) -> String {
+    format!("{}.audience{audience}", Pairing::STREAM.outward_topic)
 }
 
 /// How many of the stream's first `sent` messages are on the topic with this index.

@@ -2,8 +2,9 @@
 
 use std::time::Duration;
 
-use super::audiences;
-use crate::limits::{MAX_IN_FLIGHT, MAX_RATE, MAX_TOPICS, NUMBERED_SIZE, TIMED_SIZE};
+use crate::limits::{
+    MAX_IN_FLIGHT, MAX_RATE, MAX_TOPICS, NUMBERED_SIZE, TIMED_SIZE, max_audiences,
+};
 use crate::{Error, Limit, Result};
 
 /// What the client sends.
@@ -51,7 +52,7 @@ impl Workload {
 
     /// Checks that the topics and this many receivers can make the audiences.
     pub fn check_audiences(&self, receivers: usize) -> Result<()> {
-        let (wanted, most) = (self.audiences, audiences::most(receivers).min(self.topics));
+        let (wanted, most) = (self.audiences, max_audiences(receivers).min(self.topics));
         if (1..=most).contains(&wanted) { Ok(()) } else { Err(Error::Audiences { wanted, most }) }
     }
 
