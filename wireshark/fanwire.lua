@@ -210,9 +210,19 @@ local transport = int(1, "transport", "Transport", base.DEC, {
 local key_id = int(4, "key_id", "Key id", base.HEX)
 local extension, padding = bytes("extension", "Later fields"), bytes("padding", "Padding")
 
-local patterns = list("Patterns", all {
-  var("subscription", "Subscription"), flags("passive", "history"), text("pattern", "Pattern"),
-})
+local subscription, max_stall = var("subscription", "Subscription"), time("max_stall", "Max stall")
+local node_name = text("name", "Name")
+
+local pattern_flags = flags("passive", "history", "removed", "later")
+local pattern_text = text("pattern", "Pattern")
+local pattern_version = var("pattern_version", "Changed by version")
+
+local patterns = list("Patterns", function(input, tree)
+  subscription(input, tree)
+  local is_later = math.floor(pattern_flags(input, tree) / 8) % 2 == 1
+  pattern_text(input, tree)
+  if is_later then pattern_version(input, tree) end
+end)
 local topics = list("Topics", all {
   topic_name, var("published", "Published"), group,
   int(4, "subscriber_count", "Subscriber count"), list("Subscribers", subscriber),
@@ -249,7 +259,7 @@ local beacon_fields = all {
   id("roster", "Peer-list digest"),
   version, var("stalled", "Stalled subscribers"), var("rechecks", "Rechecks"),
   key_id, int(4, "pid", "Process id"),
-  in_info("name", text("name", "Name")),
+  in_info("name", node_name),
 }
 local second_address = address("second_address", "Second address")
 
@@ -344,20 +354,28 @@ local FRAMES = {
     list("Members", all { subscriber, address("address", "Address"), flags("binding") }),
   } },
   [6] = { "Flagged run", flagged_run },
-  [16] = { "Begin", all { barrier, version } },
+  [7] = { "Max stall", all { topic, max_stall } },
+  [16] = { "Begin", all {
+    barrier, version, var("since", "Lists the patterns since version"),
+    flags("partial", "snapshot"),
+  } },
   [17] = { "Await", all { other_lane, var("await", "Packet") } },
   [18] = { "Leave", other_lane },
   [19] = { "Join", all {
     in_info("lane", other_lane), var("first_packet", "First packet"), group, members,
-    flags("direct", "ring"),
+    flags("direct", "ring", "shared", "fastest", "unpaced"),
   } },
   [20] = { "Topic", all {
     topic, var("next", "Next sequence number"), in_info("topic", topic_name),
   } },
   [21] = { "Resume", all {} },
   [22] = { "End", end_frame },
+  [23] = { "Assign", all {
+    in_info("subscription", subscription), in_info("from", int(4, "assign.from", "From lane")),
+    in_info("to", int(4, "assign.to", "To lane")),
+  } },
   [27] = { "Retained", all {
-    in_info("lane", other_lane), var("subscription", "Subscription"), topic,
+    in_info("lane", other_lane), subscription, topic,
     var("first_retained", "First sequence number"), var("next", "Next sequence number"),
     in_info("topic", topic_name),
   } },
@@ -367,6 +385,11 @@ local FRAMES = {
     bytes("direct_bytes", "Bytes"),
   } },
 }
+
+-- These kinds are kept for later frames with messages, and begin as a run does.
+for kind = 64, 95 do
+  FRAMES[kind] = { "Kind " .. kind, note = experts.unknown, all { run_header, unknown_messages } }
+end
 
 local function names_of(kinds)
   local names = {}
@@ -425,12 +448,14 @@ end
 local PACKETS = {
   [1] = { "Data", all { in_info("lane", lane), in_info("packet", packet_number), frames } },
   [2] = { "Heartbeat", all {
-    in_info("lane", lane), in_info("sent", var("sent", "Sent")), members, flags("reply"),
+    in_info("lane", lane), in_info("sent", var("sent", "Sent")), members,
+    flags("reply", "shared", "others_wait"),
   } },
   [3] = { "Status", all {
     publisher, session, barrier, in_info("lane", lane),
     in_info("received", var("received", "Received")),
-    in_info("credit", var("credit", "Credit")), flags("held", "shed", "overrun", "doubt", "deaf"),
+    in_info("credit", var("credit", "Credit")),
+    flags("held", "shed", "overrun", "doubt", "deaf", "backlogged"),
     var("skips", "Skips"), round_trip,
   } },
   [4] = { "Nak", note = experts.nak, all {
@@ -445,11 +470,12 @@ local PACKETS = {
     publisher, challenge, cookie, stamp, int(4, "abandoned", "Abandoned session"),
     ip("interface", "Interface"), transport, flags("hears_multicast", "no_rings", "private"),
     capabilities, version, int(2, "page", "Page"), int(2, "pages", "Pages"), patterns,
+    var("base", "Lists the changes since version"), node_name,
   } },
   [6] = { "Retry", all { challenge, stamp, cookie } },
   [7] = { "Welcome", all {
     challenge, stamp, version, in_info("session", session), int(2, "datagram", "Datagram size"),
-    time("max_stall", "Max stall"), flags("unpaced", "declined"), capabilities,
+    max_stall, flags("waits_for_sole_subscriber", "declined"), capabilities,
   } },
   [8] = { "Evicted", all { subscriber, in_info("session", session) } },
   [9] = { "Beacon", beacon },
@@ -495,6 +521,12 @@ local PACKETS = {
     id("segment.id", "Datagram id"), int(2, "segment.total", "Datagram length"),
     in_info("count", int(1, "segment.count", "Segments")),
     in_info("index", int(1, "segment.index", "Index")), bytes("segment.bytes", "Bytes"),
+  } },
+  [43] = { "Hold", all {
+    publisher, session, stamp,
+    list("Subscriptions", all {
+      in_info("subscription", subscription), flags("released"), time("stalled_for", "Stalled for"),
+    }),
   } },
 }
 

@@ -122,6 +122,11 @@ impl SequenceTracker {
         }
     }
 
+    /// As `reach`, for numbers that were not meant to be seen, and so leave no gap.
+    pub fn skip_to(&mut self, next: u64) {
+        extend(&mut self.span, next..next);
+    }
+
     /// Records the arrival of `numbers`. `closed` is called with the age of each gap that they
     /// finish filling.
     #[inline]

@@ -31,7 +31,7 @@ pub struct LaneReport {
     pub source: Option<SocketAddr>,
     /// `None` if the lane went by unicast alone.
     pub group: Option<SocketAddr>,
-    /// Each packet and message is counted once.
+    /// Each packet and message is counted once for the lane. Other lanes may have the same messages.
     pub data_packets: u64,
     pub messages: u64,
     /// Packets that a snap length cut, so that their messages could not be counted.
@@ -88,6 +88,11 @@ pub(super) struct LaneTracker {
     /// The number of the lane's first captured packet. Lower numbers were sent before the capture
     /// began.
     floor: Option<u64>,
+    /// A subscriber has left the lane since the last one joined it.
+    was_left: bool,
+    /// The first packet of a subscriber that has joined after that. A capture on its host lacks
+    /// what was sent in between.
+    rejoined_at: Option<u64>,
     /// For each path from the publisher to a receiver, the packet number below which a packet is a
     /// repair: it has taken that path before, or has been asked for.
     passed: HashMap<(IpAddr, SocketAddr), u64>,
@@ -106,6 +111,8 @@ impl LaneTracker {
             messages: BTreeMap::new(),
             packets: SequenceTracker::default(),
             floor: None,
+            was_left: false,
+            rejoined_at: None,
             passed: HashMap::default(),
             log: RepairLog::default(),
             activity: ActivityTracker::new(options.silence_ns),
@@ -113,8 +120,20 @@ impl LaneTracker {
         }
     }
 
+    /// A subscriber is owed the packets from `first` on.
+    pub fn join(&mut self, time: u64, first: u64) {
+        if std::mem::take(&mut self.was_left) && self.floor.is_some() {
+            self.rejoined_at = Some(first);
+        }
+        self.expect(time, first);
+    }
+
+    pub fn leave(&mut self) {
+        self.was_left = true;
+    }
+
     /// Expects the packets from `first` on, so that a loss at the head of the lane is a gap.
-    pub fn expect(&mut self, time: u64, first: u64) {
+    fn expect(&mut self, time: u64, first: u64) {
         if self.floor.is_none() {
             self.floor = Some(first);
             self.packets.reach(time, first);
@@ -152,7 +171,7 @@ impl LaneTracker {
             Frame::Fragment(piece) => {
                 (piece.topic, u64::from(piece.offset + piece.bytes.len() == piece.total))
             }
-            Frame::Begin { .. } | Frame::Direct(_) => return self.is_control = true,
+            Frame::Begin(_) | Frame::Direct(_) => return self.is_control = true,
             _ => return,
         };
         *self.messages.entry(topic.0).or_default() += messages;
@@ -188,6 +207,9 @@ impl LaneTracker {
     #[inline]
     fn on_packet(&mut self, datagram: &Datagram<'_>, number: u64) {
         self.expect(datagram.time, number);
+        if let Some(first) = self.rejoined_at.take_if(|first| number >= *first) {
+            self.packets.skip_to(first);
+        }
         self.source.get_or_insert(datagram.source);
         if datagram.is_multicast() {
             self.group.get_or_insert(datagram.destination);

@@ -61,7 +61,11 @@ impl PublisherTracker {
                 Frame::Bind { topic, name, .. } => (topic, 1..1, Some(name)),
                 Frame::Topic { topic, next, name, .. } => (topic, next..next, Some(name)),
                 Frame::Join { lane, first, .. } => {
-                    self.lane(lane, options).expect(datagram.time, first);
+                    self.lane(lane, options).join(datagram.time, first);
+                    continue;
+                }
+                Frame::Leave { lane } => {
+                    self.lane(lane, options).leave();
                     continue;
                 }
                 _ => continue,

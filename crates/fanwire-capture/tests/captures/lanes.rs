@@ -127,6 +127,49 @@ fn fragments_make_a_message_only_if_all_are_there() {
 }
 
 #[test]
+fn a_message_on_several_lanes_counts_for_each_and_is_extracted_once() {
+    let (text, mut trace) = ("a long message", Trace::default());
+    // Each lane cuts the third message where its own packets end, and each loses a different part.
+    for (lane, number, frames) in [
+        (2, 0, vec![bind(0, "t"), run(0, 1..3), fragment(0, 3, text, 0..4)]),
+        (3, 0, vec![bind(0, "t"), run(0, 1..2)]),
+        (3, 2, vec![fragment(0, 3, text, 2..14), run(0, 4..6)]),
+        (2, 2, vec![fragment(0, 3, text, 9..14), run(0, 4..5)]),
+    ] {
+        trace.udp(0, SENDER, GROUP, &data(lane, number, &frames));
+    }
+    let each = json!({"topics": [{"name": "t", "messages": 4}], "missing": 1, "copies": 0});
+    assert_has(&analyze(&trace.pcap()).lanes, json!([each, each]));
+    let (messages, extracted) = extract_text(&trace.pcap(), None);
+    assert_eq!(messages, ["msg-1", "msg-2", text, "msg-4", "msg-5"]);
+    assert_eq!(extracted.missing, 0);
+}
+
+#[test]
+fn what_a_lane_sends_between_a_leave_and_a_join_is_not_missing() {
+    let lane_with = |control_frames: &[Vec<u8>], later_packets: &[u64]| {
+        let mut trace = Trace::default();
+        trace.udp(0, SENDER, GROUP, &nth(0));
+        trace.udp(1, SENDER, SUBSCRIBER, &data(1, 0, control_frames));
+        later_packets.iter().for_each(|&number| _ = trace.udp(2, SENDER, GROUP, &nth(number)));
+        analyze(&trace.pcap()).lanes.remove(1)
+    };
+    let rejoin = [frame(18, &[&LANE.to_le_bytes()]), join(LANE, 3)];
+    assert_has(&lane_with(&rejoin, &[3]), json!({"gaps": 0, "unrepaired": 0}));
+    assert_has(&lane_with(&rejoin, &[5]), json!({"missing": 2, "unrepaired": 2}));
+    // The publisher's own host sees every packet, some of them after the Join.
+    assert_has(&lane_with(&rejoin, &[1, 2, 3]), json!({"data_packets": 4, "repairs": 0}));
+    assert_has(&lane_with(&rejoin[1..], &[3]), json!({"missing": 2}));
+}
+
+#[test]
+fn a_hold_is_a_known_packet() {
+    let fields: [&[u8]; 4] = [&PUBLISHER.to_le_bytes(), &[1, 0, 0, 0], &[0; 8], &[3, 0, 5, 0, 9]];
+    let file = Trace::default().udp(0, SUBSCRIBER, SENDER, &packet(43, 7, &fields)).pcap();
+    assert_has(&analyze(&file), json!({"fanwire_packets": 1, "fanwire_unknown": 0, "lanes": []}));
+}
+
+#[test]
 fn packets_and_frames_of_later_releases_are_passed_over() {
     let mut trace = Trace::default();
     trace.udp(0, SENDER, GROUP, &packet(200, PUBLISHER, &[b"new"]));

@@ -52,8 +52,12 @@ fn golden_datagrams() -> Vec<Vec<u8>> {
         let body = GOLDEN.split_once(function).unwrap().1.split_once("\n}").unwrap().0;
         body.split(call).skip(1).map(|rest| rest.split('"').collect::<Vec<_>>())
     };
-    let packets = calls("fn each_golden_packet", " datagram(")
-        .chain(calls("fn each_golden_regional_packet", " datagram("));
+    let packets = [
+        "fn each_golden_packet",
+        "fn each_golden_membership_packet",
+        "fn each_golden_regional_packet",
+    ];
+    let packets = packets.into_iter().flat_map(|function| calls(function, " datagram("));
     let packets = packets.map(|parts| packet(hex(parts[1])[0], PUBLISHER, &[&hex(parts[3])]));
     let is_whole = |frame: &Vec<u8>| usize::from(frame[1]) + 3 == frame.len();
     let frames = calls("fn each_golden_frame", " hex(").map(|parts| hex(parts[1])).filter(is_whole);
@@ -64,7 +68,7 @@ fn golden_datagrams() -> Vec<Vec<u8>> {
 #[ignore = "needs tshark"]
 fn every_golden_packet_and_frame_is_read_to_its_last_byte() {
     let datagrams = golden_datagrams();
-    assert!(datagrams.len() >= 23, "only {} were found in golden.rs", datagrams.len());
+    assert!(datagrams.len() >= 55, "only {} were found in golden.rs", datagrams.len());
     let complaints = tshark(&capture_of(&datagrams, usize::MAX), "", COMPLAINT, "_ws.col.Info");
     assert_eq!(complaints, [""; 0]);
 }
@@ -100,6 +104,39 @@ fn fields_and_summaries_have_their_values() {
 
 #[test]
 #[ignore = "needs tshark"]
+fn holds_assignments_and_changes_of_patterns_have_their_values() {
+    let sandbox = capture_of(&golden_datagrams(), usize::MAX);
+    for (filter, fields, expected) in [
+        (
+            "fanwire.flags.released == 1",
+            "fanwire.stalled_for _ws.col.Info",
+            "2000,0\tHold subscription=5 subscription=300",
+        ),
+        (
+            "fanwire.flags.removed == 1",
+            "fanwire.pattern fanwire.pattern_version fanwire.base fanwire.name",
+            "b,a.*\t8,9\t7\tf@h",
+        ),
+        (
+            "fanwire.assign.to == 3",
+            "_ws.col.Info",
+            "Data lane=2 packet=0 Assign subscription=300 from=0 to=3",
+        ),
+        ("fanwire.frame == 7 && fanwire.max_stall > 0", "fanwire.max_stall", "10000000"),
+        ("fanwire.flags.partial == 1", "fanwire.since fanwire.flags", "2\t0x01"),
+        ("fanwire.flags.snapshot == 1", "fanwire.flags", "0x02"),
+        ("fanwire.flags.shared == 1 && fanwire.flags.fastest == 1", "fanwire.flags", "0x0c"),
+        ("fanwire.flags.unpaced == 1", "fanwire.frame fanwire.flags", "19\t0x10"),
+        ("fanwire.flags.others_wait == 1", "fanwire.kind fanwire.flags", "2\t0x04"),
+        ("fanwire.flags.backlogged == 1", "fanwire.kind", "3"),
+        ("fanwire.flags.waits_for_sole_subscriber == 1", "fanwire.kind", "7"),
+    ] {
+        assert_eq!(tshark(&sandbox, "", filter, fields), [expected], "{filter}");
+    }
+}
+
+#[test]
+#[ignore = "needs tshark"]
 fn encrypted_packets_show_their_envelopes() {
     let encrypted = |kind, word: u32, number: u64| {
         let (key_id, salt) = (0xBEEF_u32.to_le_bytes(), 5_u64.to_le_bytes());
@@ -123,6 +160,7 @@ fn what_is_new_is_a_note_and_only_what_is_broken_is_an_error() {
     let datagrams = [
         packet(200, 7, &[b"new"]),
         data(2, 0, &[frame(200, &[b"new"]), run(0, 1..2)]),
+        data(2, 0, &[frame(64, &[&[2, 0, 0, 7], b"new"])]),
         data(2, 1, &[frame(1, &[&[2, 0, 0, 1, 1], b"a"])]),
         data(2, 2, &[run(0, 1..100)]),
         b"FWD: this is some other protocol".to_vec(),
@@ -131,6 +169,7 @@ fn what_is_new_is_a_note_and_only_what_is_broken_is_an_error() {
     let expected = [
         "Kind 200\tOf a later release than this dissector",
         "Data lane=2 packet=0 Kind 200 Run seq=1 messages=1\tOf a later release than this dissector",
+        "Data lane=2 packet=0 Kind 64 seq=7 messages=2\tOf a later release than this dissector",
         "Data lane=2 packet=1 Run seq=1 messages=2 [malformed]\tMalformed packet",
         "Data lane=2 packet=2 Run seq=1 messages=99 [cut by the snap length]",
     ];
