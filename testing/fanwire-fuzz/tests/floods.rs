@@ -9,7 +9,9 @@ use fanwire_proto::wire::{
     Beacon, Data, Frame, Frames, Header, List, ListKind, ListedNode, Listing, Packet, Query, Retry,
     StalledSet, Welcome,
 };
-use fanwire_proto::{Config, LaneId, Notice, SessionId, SubscriptionOptions, Transport, Version};
+use fanwire_proto::{
+    Config, LaneId, Notice, Pace, SessionId, SubscriptionOptions, Transport, Version,
+};
 use fanwire_sys::CountingAllocator;
 
 const VICTIM: SocketAddr = SocketAddr::new(ATTACKER.ip(), 53);
@@ -105,7 +107,7 @@ impl Fixture {
             session: SessionId(1),
             datagram: 1472,
             max_stall: None,
-            unpaced: false,
+            waits_for_sole_subscriber: false,
             declined: false,
             capabilities: 0,
         }));
@@ -240,7 +242,8 @@ fn short_packets_far_ahead_on_many_lanes_stay_within_the_memory() {
     let before = CountingAllocator::bytes_in_use();
     for (number, lane) in (0..).zip((2..200).map(LaneId)) {
         let mut frames = Vec::new();
-        Frame::Join { lane, first: 0, group: None, members: 1, direct: false, ring: false }
+        let (direct, ring, pace, shared) = (false, false, Pace::Slowest, false);
+        Frame::Join { lane, first: 0, group: None, members: 1, direct, ring, pace, shared }
             .encode(&mut frames);
         fixture.send(Packet::Data(Data { lane: LaneId(1), number, frames: Frames(&frames) }));
         fixture.send(Packet::Data(Data { lane, number: 24_000, frames: Frames(&[]) }));

@@ -5,7 +5,8 @@ use std::panic;
 use std::sync::Mutex;
 
 use fanwire_fuzz::node;
-use fanwire_proto::Rng;
+use fanwire_proto::wire::{Frame, Packet};
+use fanwire_proto::{Pace, Rng, Version};
 
 /// The `node` harness measures the memory of the whole process, so no other test may run beside it.
 static EXCLUSIVE: Mutex<()> = Mutex::new(());
@@ -67,6 +68,7 @@ fn the_seeds_of_the_node_harness_use_every_transport_and_repair_tokens_and_histo
         "repair_packets_sent",
         "tokens_sent",
         "history_packets_sent",
+        "subscribers_set_aside",
     ]);
     for seed in node::seeds().iter().take(32) {
         for host in &node::play(seed).hosts {
@@ -77,6 +79,57 @@ fn the_seeds_of_the_node_harness_use_every_transport_and_repair_tokens_and_histo
         }
     }
     assert!(unused.is_empty(), "{unused:?} stayed at 0");
+}
+
+/// What a packet has that only some scripts bring about.
+fn rare_parts(bytes: &[u8]) -> Vec<&'static str> {
+    let of_frame = |frame| match frame {
+        Frame::Begin(begin) if begin.partial => Some("partial barrier"),
+        Frame::Begin(begin) if begin.snapshot => Some("sequence snapshot"),
+        Frame::Assign { from, to, .. } if from.0 > 0 && to.0 > 0 => Some("move between lanes"),
+        Frame::Join { pace: Pace::Source, shared: true, .. } => Some("join with flags"),
+        Frame::MaxStall { .. } => Some("max stall"),
+        Frame::UnknownMessages(_) => Some("later messages"),
+        _ => None,
+    };
+    match Packet::decode(bytes).map(|(_, packet)| packet) {
+        Ok(Packet::Data(data)) => data.frames.filter_map(of_frame).collect(),
+        Ok(Packet::Hold(_)) => vec!["hold"],
+        Ok(Packet::Heartbeat(beat)) if beat.shared => vec!["shared lane"],
+        Ok(Packet::Status(status)) if status.backlogged => vec!["backlog"],
+        Ok(Packet::Subscribe(subscribe)) if subscribe.base > Version(0) => {
+            let changes = subscribe.patterns.iter();
+            changes.map(|change| if change.removed { "removal" } else { "addition" }).collect()
+        }
+        _ => Vec::new(),
+    }
+}
+
+#[test]
+fn the_seeds_of_the_node_harness_give_the_mutator_the_rare_packets_and_frames() {
+    let _exclusive = EXCLUSIVE.lock();
+    let mut unseen = BTreeSet::from([
+        "partial barrier",
+        "sequence snapshot",
+        "move between lanes",
+        "join with flags",
+        "max stall",
+        "later messages",
+        "hold",
+        "shared lane",
+        "backlog",
+        "removal",
+        "addition",
+    ]);
+    for seed in node::seeds() {
+        for part in node::play(&seed).samples().iter().flat_map(|bytes| rare_parts(bytes)) {
+            unseen.remove(part);
+        }
+        if unseen.is_empty() {
+            return;
+        }
+    }
+    panic!("no seed has {unseen:?}");
 }
 
 #[test]

@@ -101,7 +101,7 @@ impl Cluster {
     }
 
     /// The last packet or message of each kind that has been on its way.
-    pub(crate) fn samples(&self) -> Vec<Vec<u8>> {
+    pub fn samples(&self) -> Vec<Vec<u8>> {
         self.mutator.lock().latest.values().map(|sample| sample.bytes.clone()).collect()
     }
 

@@ -29,6 +29,39 @@ fn leb128(mut value: u64) -> Vec<u8> {
     bytes
 }
 
+/// The length of the variable-length integer that `bytes` begin with.
+fn leb128_len(bytes: &[u8]) -> usize {
+    1 + bytes.iter().take(8).take_while(|byte| **byte >= 0x80).count()
+}
+
+/// A form in which a later release may send messages. No node sends one, so it is made from a run.
+#[derive(Clone, Copy, Debug)]
+pub(super) enum LaterRun {
+    Flagged(u8),
+    OfKind(u8),
+}
+
+impl LaterRun {
+    pub const FLAGGED: u8 = 6;
+    /// The first of the 32 kinds of frame that are kept for messages.
+    pub const FIRST_KIND: u8 = 64;
+
+    /// Rewrites the Run frame whose body begins at `start`.
+    pub fn apply(self, packet: &mut Vec<u8>, start: usize) {
+        match self {
+            Self::OfKind(kind) => packet[start - 3] = kind,
+            Self::Flagged(flags) => {
+                let skip = |at: usize| at + leb128_len(packet.get(at..).unwrap_or_default());
+                let header_end = skip(skip(start + 2)).min(packet.len());
+                let len = u16::from_le_bytes([packet[start - 2], packet[start - 1]]);
+                let [low, high] = len.wrapping_add(1).to_le_bytes();
+                packet[start - 3..start].copy_from_slice(&[Self::FLAGGED, low, high]);
+                packet.insert(header_end, flags);
+            }
+        }
+    }
+}
+
 impl Edit {
     pub fn read(input: &mut Input<'_>) -> Self {
         let at = input.byte().into();
@@ -61,9 +94,7 @@ impl Edit {
         let (old, new) = match self {
             Self::Set(_, byte) => (1, vec![*byte]),
             Self::Add(_, step) => (1, vec![rest[0].wrapping_add(*step)]),
-            Self::Count(_, count) => {
-                (1 + rest.iter().take(8).take_while(|byte| **byte >= 0x80).count(), leb128(*count))
-            }
+            Self::Count(_, count) => (leb128_len(rest), leb128(*count)),
             Self::Overwrite(_, new) => (new.len(), new.clone()),
             Self::Insert(_, new) => (0, new.clone()),
             Self::Remove(_, count) => (*count, Vec::new()),

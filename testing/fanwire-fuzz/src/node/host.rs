@@ -5,7 +5,7 @@ use std::time::Duration;
 use fanwire_proto::wire::DirectFragment;
 use fanwire_proto::{
     Delivery, Identity, Node, NodeId, Sink, StreamName, SubscriptionId, SubscriptionOptions, Time,
-    WhenFull, is_reserved,
+    TopicPolicy, TrafficClass, WhenFull, is_reserved,
 };
 use fanwire_services::{
     self as services, LwwMap, ObjectId, ObjectState, ReplyPoll, RequestId, Services, StateMachine,
@@ -101,9 +101,24 @@ impl Host {
         is_lost
     }
 
+    /// One topic has a `max-stall` of its own, and another is in a second order group.
+    fn policy_of(&self, topic: &str) -> TopicPolicy {
+        let mut policy = self.spec.config.topic_policy();
+        match topic {
+            "b" => policy.max_stall = policy.max_stall.map(|time| time / 2),
+            "e" => {
+                policy.flow.class = TrafficClass::Urgent;
+                policy.flow.paced_by = vec!["nobody".into()];
+            }
+            _ => {}
+        }
+        policy
+    }
+
     pub fn publish(&mut self, topic: &str, size: usize) {
         self.is_dirty = true;
-        if let Ok(topic) = self.node.publish_path().topic(self.now, topic) {
+        let policy = self.policy_of(topic);
+        if let Ok(topic) = self.node.publish_path().topic_with(self.now, topic, &policy) {
             let _ = self.node.publish_path().publish(topic, &vec![b'm'; size], WhenFull::Refuse);
             self.node.publish_path().flush_now();
         }
@@ -112,6 +127,16 @@ impl Host {
     pub fn subscribe(&mut self, pattern: &str, options: SubscriptionOptions) {
         self.is_dirty = true;
         self.subscriptions.extend(self.node.subscribe(&[pattern], options));
+    }
+
+    /// Adds a pattern to the latest subscription, or removes it.
+    pub(super) fn change_pattern(&mut self, pattern: &str, adds: bool) {
+        self.is_dirty = true;
+        match self.subscriptions.last() {
+            Some(&last) if adds => _ = self.node.add_patterns(last, &[pattern]),
+            Some(&last) => _ = self.node.remove_patterns(last, &[pattern]),
+            None => {}
+        }
     }
 
     pub(super) fn unsubscribe(&mut self) {

@@ -23,6 +23,7 @@ use crate::input::{Input, random_scripts};
 
 pub(crate) const KEY: [u8; Keys::LEN] = [7; Keys::LEN];
 const TOPICS: [&str; 4] = ["a", "b", "c.d", "e"];
+const PATTERNS: [&str; 4] = ["**", "a", "*", "c.*"];
 const SIZES: [usize; 8] = [0, 1, 20, 200, 500, 1400, 5000, 140_000];
 const PAUSES_US: [u64; 8] = [50, 100, 300, 1000, 3000, 10_000, 60_000, 300_000];
 /// An input ends after this many duty cycles of its nodes, which keeps every run short.
@@ -45,7 +46,10 @@ fn settings(input: &mut Input<'_>) -> Config {
         redundant: (input.below(6) == 5 && variant != 2).then_some([0; 4].into()),
         datagram: input.pick(&[1472, 600]),
         memory: 4 << 20,
-        max_lanes: input.pick(&[8, 2]),
+        max_lanes: input.pick(&[8, 2, 1]),
+        backlog: input.pick(&[1 << 20, 64 << 10, 0]),
+        topics_per_barrier: input.pick(&[2048, 2]),
+        waits_for_sole_subscriber: input.below(4) == 3,
         retain: 8,
         node_timeout: Duration::from_millis(250),
         max_stall: Some(Duration::from_millis(100)),
@@ -74,14 +78,14 @@ pub fn mid_stream(config: &Config, seeded: bool) -> Cluster {
 }
 
 fn act(host: &mut Host, input: &mut Input<'_>) {
-    match input.below(16) {
+    match input.below(20) {
         0..5 => {
             let (topic, size) = (input.pick(&TOPICS), input.pick(&SIZES));
             let count = if size > 5000 { 1 } else { input.pick(&[1, 3, 20]) };
             (0..count).for_each(|_| host.publish(topic, size));
         }
         5..8 => {
-            let (pattern, bits) = (input.pick(&["**", "a", "*", "c.*"]), input.byte());
+            let (pattern, bits) = (input.pick(&PATTERNS), input.byte());
             let max_delay = (bits & 12 == 12).then_some(Duration::from_millis(2));
             let history = u64::from(bits >> 4 & 5);
             host.subscribe(
@@ -100,9 +104,17 @@ fn act(host: &mut Host, input: &mut Input<'_>) {
         12 => host.rebind(),
         13 => host.survey(input.flag()),
         14 => host.is_polling = !host.is_polling,
+        15..19 => host.change_pattern(input.pick(&PATTERNS), input.flag()),
         _ if input.below(4) == 0 => host.close(),
         _ => host.report(),
     }
+}
+
+/// One host stops polling while the next publishes enough to fill a backlog, and so draw holds.
+fn overload(cluster: &mut Cluster, input: &mut Input<'_>) {
+    let (stopped, topic) = (input.below(3), input.pick(&TOPICS));
+    cluster.hosts[stopped].is_polling = false;
+    (0..3).for_each(|_| cluster.hosts[(stopped + 1) % 3].publish(topic, 140_000));
 }
 
 /// The first bytes choose the settings, and the rest are the script.
@@ -119,9 +131,10 @@ pub fn play(input: &[u8]) -> Cluster {
                 cluster.hosts[input.below(3)].loss_mask =
                     input.pick(&[0b1, 0b1101, 0xFF00FF, u64::MAX])
             }
-            _ => match input.below(4) {
+            _ => match input.below(5) {
                 0 => cluster.restart(input.below(3)),
                 1 => cluster.sever_links(),
+                2 => overload(&mut cluster, input),
                 _ => cluster.inject(input.below(3), ATTACKER, input.bytes(256)),
             },
         }

@@ -8,7 +8,7 @@ use std::sync::{Arc, Mutex, MutexGuard};
 use fanwire_proto::wire::{Envelope, Packet};
 use fanwire_proto::{Keys, LaneId, Network, NodeId, SubscriptionId, Via};
 
-use super::edit::Edit;
+use super::edit::{Edit, LaterRun};
 use crate::input::Input;
 
 /// The source of forged packets. No host is there, so nothing answers.
@@ -49,8 +49,9 @@ pub(super) enum Target {
 
 impl Target {
     fn all() -> impl Iterator<Item = Self> {
-        let packets = (1..=17).chain([20, 27, 28, 35]).map(Self::Packet);
-        let frames = (1..=5).chain(16..=22).chain([27, 28, 32]).map(Self::Frame);
+        let packets = (1..=17).chain([20, 27, 28, 35, 43]).map(Self::Packet);
+        let frames =
+            (1..=7).chain(16..=23).chain([27, 28, 32, LaterRun::FIRST_KIND]).map(Self::Frame);
         let messages = (1..=8).map(Self::Direct).chain((1..=2).map(Self::Replica));
         packets.chain(frames).chain(messages).chain([Self::Record, Self::Request])
     }
@@ -84,6 +85,8 @@ fn parts(origin: &Origin, bytes: &[u8]) -> Vec<(Target, (usize, usize))> {
 #[derive(Clone, Debug)]
 pub(super) struct Mutation {
     target: Target,
+    /// What the target, which is then a Run frame, is turned into before the edits.
+    later_run: Option<LaterRun>,
     edits: Vec<Edit>,
     from_attacker: bool,
     as_unknown_node: bool,
@@ -96,8 +99,16 @@ pub(super) struct Mutation {
 impl Mutation {
     pub fn read(input: &mut Input<'_>) -> Self {
         let (target, bits) = (input.pick(&Target::all().collect::<Vec<_>>()), input.byte());
+        let later_run = match target {
+            Target::Frame(LaterRun::FLAGGED) => Some(LaterRun::Flagged(input.pick(&[0, 1, 0x80]))),
+            Target::Frame(kind @ LaterRun::FIRST_KIND) => {
+                Some(LaterRun::OfKind(kind + input.byte() % 32))
+            }
+            _ => None,
+        };
         Self {
-            target,
+            target: later_run.map_or(target, |_| Target::Frame(1)),
+            later_run,
             edits: (0..[1, 1, 2, 3][usize::from(bits & 3)]).map(|_| Edit::read(input)).collect(),
             from_attacker: bits & 12 == 12,
             as_unknown_node: bits & 28 == 28,
@@ -112,7 +123,7 @@ pub(super) struct Mutator {
     keys: Option<Keys>,
     /// The altered packets that still decode.
     pub well_formed: u64,
-    /// The latest sample of each target.
+    /// The latest sample of each target, and of each form that a run has been turned into.
     pub latest: BTreeMap<Target, Sample>,
     /// The mutations that wait for the next sample of their target.
     armed: Vec<Mutation>,
@@ -184,7 +195,12 @@ impl Mutator {
         let found =
             parts(&sample.origin, &plain).into_iter().find(|part| part.0 == mutation.target);
         let is_packet = matches!(sample.origin, Origin::Packet { .. });
-        if let Some((_, part)) = found {
+        if let Some((_, part @ (start, _))) = found {
+            if let Some(later_run) = mutation.later_run {
+                later_run.apply(&mut plain, start);
+                let seed = Sample { bytes: plain.clone(), ..sample.clone() };
+                self.latest.insert(Target::Frame(plain[start - 3]), seed);
+            }
             mutation.edits.iter().for_each(|edit| edit.apply(&mut plain, part, is_packet));
         }
         if let Origin::Packet { from, via, .. } = &mut sample.origin {
