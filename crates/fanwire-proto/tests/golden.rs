@@ -40,20 +40,14 @@ fn each_golden_packet(mut visit: impl FnMut(Packet<'_>, Vec<u8>)) {
         Packet::Data(Data { lane, number: 1 << 32, frames: Frames(&frames) }),
         datagram("01", "03000000 0000000001000000 01 0800 0100 00 01 03 616263"),
     );
-    for (reply, shared, others_wait, flags) in
-        [(true, false, false, "01"), (false, true, false, "02"), (false, false, true, "04")]
-    {
-        visit(
-            Packet::Heartbeat(Heartbeat {
-                lane,
-                sent: 300,
-                members: 9,
-                reply,
-                shared,
-                others_wait,
-            }),
-            datagram("02", &format!("03000000 ac02 0900 {flags}")),
-        );
+    let beat =
+        Heartbeat { lane, sent: 300, members: 9, reply: false, shared: false, others_wait: false };
+    for (beat, bytes) in [
+        (Heartbeat { reply: true, ..beat }, datagram("02", "03000000 ac02 0900 01")),
+        (Heartbeat { shared: true, ..beat }, datagram("02", "03000000 ac02 0900 02")),
+        (Heartbeat { others_wait: true, ..beat }, datagram("02", "03000000 ac02 0900 04")),
+    ] {
+        visit(Packet::Heartbeat(beat), bytes);
     }
     visit(
         Packet::MtuProbe(MtuProbe { token: 0xE1, member: None }),
@@ -411,15 +405,13 @@ fn each_golden_frame(mut visit: impl FnMut(Frame<'_>, Vec<u8>)) {
     visit(Frame::Await { lane, packet: 300 }, hex("11 0600 03000000 ac02"));
     visit(Frame::Leave { lane }, hex("12 0400 03000000"));
     let group = Some("239.192.0.9:7641".parse().unwrap());
-    for (direct, shared, pace, flags) in [
-        (true, false, Pace::Slowest, "01"),
-        (false, true, Pace::Fastest, "0c"),
-        (false, false, Pace::Source, "10"),
+    for (direct, shared, pace, bytes) in [
+        (true, false, Pace::Slowest, hex("13 0f00 03000000 01 04 efc00009 d91d 0200 01")),
+        (false, true, Pace::Fastest, hex("13 0f00 03000000 01 04 efc00009 d91d 0200 0c")),
+        (false, false, Pace::Source, hex("13 0f00 03000000 01 04 efc00009 d91d 0200 10")),
     ] {
-        visit(
-            Frame::Join { lane, first: 1, group, members: 2, direct, ring: false, pace, shared },
-            hex(&format!("13 0f00 03000000 01 04 efc00009 d91d 0200 {flags}")),
-        );
+        let (first, members, ring) = (1, 2, false);
+        visit(Frame::Join { lane, first, group, members, direct, ring, pace, shared }, bytes);
     }
     let (group, direct, pace, shared) = (None, false, Pace::Slowest, false);
     visit(
