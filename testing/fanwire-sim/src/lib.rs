@@ -35,7 +35,7 @@ pub use network::conditions::{Bottleneck, NetworkConditions};
 pub use network::datagram::{Datagram, Hop, Lan, SendReason};
 pub use network::mtu::MtuScope;
 pub use network::node_spec::{Multicast, NodeSpec, Placement};
-pub use process::defects::Defect;
+pub use process::defects::{CommonDefect, Defect};
 pub use process::outbox::{Message, PublishCall};
 pub use process::queues::Consumer;
 pub use process::unchecked::{Received, UncheckedNetwork};

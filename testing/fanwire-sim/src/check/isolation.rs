@@ -23,6 +23,8 @@ use crate::base::spans::Span;
 use crate::base::totals::Totals;
 use crate::millis;
 
+const JUDGED: &str = "isolation: ms of waiting judged";
+
 const SAMPLE_INTERVAL: Duration = millis(20);
 
 /// The longest wait is this and so many round trips.
@@ -48,8 +50,7 @@ pub(super) struct Isolation {
     pub due: Time,
     last_sample: Time,
     waits: BTreeMap<(SubscriptionKey, GroupKey), Wait>,
-    judged: Duration,
-    excused: Duration,
+    pub totals: Totals,
 }
 
 /// The records that a sample goes by, over the interval since the last sample.
@@ -89,10 +90,10 @@ impl Isolation {
                 };
                 let mut wait = Wait { events, since: now };
                 let case = Case { evidence, subscription, topic, group, publisher };
-                match earlier.get(&(key, group)).filter(|it| it.events == events) {
-                    Some(_) if case.is_excused(&suspects) => self.excused += now - start,
-                    Some(&earlier) => (wait, self.judged) = (earlier, self.judged + (now - start)),
-                    None => {}
+                if let Some(&earlier) = earlier.get(&(key, group)).filter(|it| it.events == events) {
+                    let excuse = case.excuse(&suspects);
+                    self.totals.add(excuse.unwrap_or(JUDGED), (now - start).as_millis() as u64);
+                    wait = if excuse.is_some() { wait } else { earlier };
                 }
                 assert!(
                     now - wait.since <= case.longest_wait(),
@@ -105,11 +106,6 @@ impl Isolation {
                 self.waits.insert((key, group), wait);
             }
         }
-    }
-
-    pub fn add_to(&self, totals: &mut Totals) {
-        totals.add("isolation: milliseconds of waiting judged", self.judged.as_millis() as u64);
-        totals.add("isolation: milliseconds of waiting excused", self.excused.as_millis() as u64);
     }
 }
 
@@ -174,35 +170,44 @@ impl<P: Processes> Case<'_, P> {
         LONGEST_WAIT + processes.longest_round_trip() * ROUND_TRIPS + batch_delay
     }
 
-    fn is_excused(&self, suspects: &[&SubscriptionRecord]) -> bool {
-        !self.could_send()
-            || !self.could_receive()
-            || self.pace_setters().any(|other| self.may_set_pace(other, suspects))
-            || self.may_have_full_backlog(suspects)
-            || self.may_have_lost_session()
+    /// The total that counts the waiting with the first excuse that holds.
+    fn excuse(&self, suspects: &[&SubscriptionRecord]) -> Option<&'static str> {
+        let (evidence, &SubscriptionRecord { key, node, .. }) = (self.evidence, self.subscription);
+        Some(if evidence.held(Fault::QueueFull(key)) || evidence.held(Fault::Paused(node)) {
+            "isolation: ms excused by the subscription itself"
+        } else if !self.is_publisher_ready() {
+            "isolation: ms excused by the publisher"
+        } else if evidence.held(Fault::Trouble(self.publisher)) || self.is_hindered(node) {
+            "isolation: ms excused by the path to the subscriber"
+        } else if self.is_limited() {
+            "isolation: ms excused by a limit"
+        } else if self.pace_setters().any(|other| self.may_set_pace(other, suspects)) {
+            "isolation: ms excused by a subscriber that sets the pace"
+        } else if self.may_have_full_backlog(suspects) {
+            "isolation: ms excused by the publisher's full backlog"
+        } else if self.may_have_lost_session() {
+            "isolation: ms excused by a lost session"
+        } else {
+            return None;
+        })
     }
 
-    /// Whether the publisher was running, flushed, and free of trouble and of limits.
-    fn could_send(&self) -> bool {
+    fn is_publisher_ready(&self) -> bool {
         let (evidence, publisher) = (self.evidence, self.publisher);
         let record = &evidence.oracle.nodes[publisher.0];
-        let group_limit = evidence.oracle.groups[self.group.0].1.data_limit;
         !(record.gone_at.is_some()
             || record.closing_since.is_some()
             || evidence.interval.start <= record.may_hold_until
-            || record.config.data_limit.or(group_limit).is_some()
-            || record.config.memory < AMPLE_MEMORY
             || evidence.processes.is_unflushed(publisher)
-            || evidence.held(Fault::Paused(publisher))
-            || evidence.held(Fault::Trouble(publisher))
-            || evidence.held_mostly(Fault::Repairing(publisher)))
+            || evidence.held(Fault::Paused(publisher)))
     }
 
-    fn could_receive(&self) -> bool {
-        let &SubscriptionRecord { key, node, .. } = self.subscription;
-        !(self.evidence.held(Fault::QueueFull(key))
-            || self.evidence.held(Fault::Paused(node))
-            || self.is_hindered(node))
+    fn is_limited(&self) -> bool {
+        let Evidence { oracle, .. } = self.evidence;
+        let config = &oracle.nodes[self.publisher.0].config;
+        config.data_limit.or(oracle.groups[self.group.0].1.data_limit).is_some()
+            || config.memory < AMPLE_MEMORY
+            || self.evidence.held_mostly(Fault::Repairing(self.publisher))
     }
 
     /// Whether something other than a full queue slows a running subscriber down.

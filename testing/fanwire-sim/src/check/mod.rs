@@ -420,7 +420,7 @@ impl Checkers {
         totals.merge(&self.losses);
         totals.add(loss_report::DELIVERED, self.messages_delivered);
         self.order.add_to(totals);
-        self.isolation.add_to(totals);
+        totals.merge(&self.isolation.totals);
         self.oracle.add_to(totals);
     }
 }

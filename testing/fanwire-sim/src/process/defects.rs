@@ -21,6 +21,15 @@ pub enum Defect {
     ForgetsDatagrams,
 }
 
+/// A bug that every node of a simulation has from its start.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum CommonDefect {
+    /// A node waits for every subscriber that has stopped, whatever its `backlog`.
+    KeepsNoBacklog,
+    /// Every other topic of a node gets lanes of its own, though its order group is the same.
+    SplitsOrderGroups,
+}
+
 /// Is given each delivery, and passes on whatever the checkers are to see in its place.
 pub(crate) type DeliveryTamperer = Box<dyn FnMut(Delivery<'_>, &mut dyn FnMut(Delivery<'_>))>;
 

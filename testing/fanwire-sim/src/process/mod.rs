@@ -13,7 +13,7 @@ pub(crate) mod unchecked;
 
 use std::collections::BTreeMap;
 
-use fanwire_proto::{Identity, Node, Notice, SubscriptionId, Time};
+use fanwire_proto::{Node, Notice, SubscriptionId, Time};
 
 use self::defects::Defects;
 use self::feeds::Feeds;
@@ -53,8 +53,7 @@ pub(crate) struct Process {
 }
 
 impl Process {
-    pub fn start(spec: NodeSpec, identity: Identity, now: Time) -> Self {
-        let mut node = Node::new(&spec.config, identity, now);
+    pub fn start(mut node: Node, spec: NodeSpec) -> Self {
         node.discovery_mut().set_seeds(&spec.seeds);
         Self {
             node,

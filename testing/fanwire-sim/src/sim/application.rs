@@ -1,10 +1,11 @@
 //! What applications do: publish, subscribe and close. Each call is entered in the oracle too.
 
-use fanwire_proto::{EndReason, Node, SubscriptionId, TopicId, TopicPolicy};
+use fanwire_proto::{EndReason, Node, SubscriptionId, TopicPolicy};
 
 use super::Sim;
 use super::access::wake;
 use crate::base::keys::{NodeKey, SubscriptionKey, TopicKey};
+use crate::process::defects::CommonDefect;
 use crate::process::outbox::Message;
 use crate::process::queues::{Consumer, Queue};
 
@@ -18,31 +19,34 @@ impl Sim {
 
     /// The topic of this name. A new one gets the node's own policy.
     pub fn topic(&mut self, node: NodeKey, name: &str) -> TopicKey {
-        let now = self.now;
-        let id = self.call(node, |node| node.publish_path().topic(now, name));
-        let policy = self.checkers.oracle.nodes[node.0].config.topic_policy();
-        self.enter_topic(node, name, id.expect("a topic was refused"), &policy)
+        self.open_topic(node, name, None)
     }
 
     pub fn topic_with(&mut self, node: NodeKey, name: &str, policy: &TopicPolicy) -> TopicKey {
-        let now = self.now;
-        let id = self.call(node, |node| node.publish_path().topic_with(now, name, policy));
-        self.enter_topic(node, name, id.expect("a topic was refused"), policy)
+        self.open_topic(node, name, Some(policy))
     }
 
-    fn enter_topic(
-        &mut self,
-        node: NodeKey,
-        name: &str,
-        id: TopicId,
-        policy: &TopicPolicy,
-    ) -> TopicKey {
-        self.checkers.traffic.on_call();
-        let record = &mut self.checkers.oracle.nodes[node.0];
+    fn open_topic(&mut self, node: NodeKey, name: &str, own: Option<&TopicPolicy>) -> TopicKey {
+        let (now, record) = (self.now, &mut self.checkers.oracle.nodes[node.0]);
         if record.topics.is_empty() {
-            record.may_hold_from(self.now);
+            record.may_hold_from(now);
         }
-        let key = self.checkers.oracle.created(node, name, id, policy);
+        let policy = own.cloned().unwrap_or_else(|| record.config.topic_policy());
+        let mut given = own.cloned();
+        if self.common_defect == Some(CommonDefect::SplitsOrderGroups)
+            && record.topics.len() % 2 == 1
+            && !record.topics.contains_key(name)
+        {
+            // A limit that is never reached makes another group, and changes nothing else.
+            given.insert(policy.clone()).flow.data_limit.get_or_insert(1 << 50);
+        }
+        let id = self.call(node, |node| match &given {
+            Some(policy) => node.publish_path().topic_with(now, name, policy),
+            None => node.publish_path().topic(now, name),
+        });
+        let id = id.expect("a topic was refused");
+        self.checkers.traffic.on_call();
+        let key = self.checkers.oracle.created(node, name, id, &policy);
         let policy = &self.checkers.oracle.topics[key.0].policy;
         self.trace(|| format!("{node:?} has the topic {name} as {id:?}: {policy:?}"));
         key

@@ -37,6 +37,7 @@ use crate::network::links::Links;
 use crate::network::node_spec::{NodeSpec, Placement};
 use crate::network::rings::Rings;
 use crate::process::Process;
+use crate::process::defects::CommonDefect;
 use crate::trace::Tracer;
 
 #[derive(Debug)]
@@ -53,6 +54,8 @@ pub struct Sim {
     /// Applies to each node as it starts. A subscription that is older than a topic is told that it
     /// has lost the sequence numbers that were skipped.
     pub initial_sequence: InitialSequence,
+    /// Set it before any node starts, to test the checkers.
+    pub common_defect: Option<CommonDefect>,
     now: Time,
     rng: Rng,
     events: EventQueue<Event>,
@@ -89,6 +92,7 @@ impl Sim {
             totals: Totals::default(),
             taps: Taps::default(),
             attacker: None,
+            common_defect: None,
             initial_sequence: InitialSequence::default(),
             tracer: Tracer::from_environment(),
         }
@@ -103,8 +107,12 @@ impl Sim {
         let (id, secret, seed) = (self.rng.bits().into(), self.rng.bits(), self.rng.bits());
         self.trace(|| format!("{key:?} starts as {id:?}: {spec:?}"));
         self.checkers.oracle.started(id, &spec);
+        let mut config = spec.config.clone();
+        if self.common_defect == Some(CommonDefect::KeepsNoBacklog) {
+            config.backlog = 0;
+        }
         let identity = Identity { id, salt: mix(seed), secret, seed };
-        self.processes.push(Process::start(spec, identity, self.now));
+        self.processes.push(Process::start(Node::new(&config, identity, self.now), spec));
         self.totals.count("nodes: started");
         wake(self, key, self.now);
         key

@@ -1,18 +1,16 @@
 //! Subscribers that hold others back.
 
-use fanwire_proto::{Config, Pace, Transport};
-use fanwire_sim::{Consumer, NodeKey, millis, seconds};
+use fanwire_proto::{Pace, Transport};
+use fanwire_sim::{CommonDefect, Consumer, Sim, millis, seconds};
 
-use crate::fixture::{Fixture, SHORT_QUEUE, using};
+use super::first_violation;
+use crate::fixture::{Fixture, SHORT_QUEUE, placed, using};
 
 /// Nodes that keep no backlog, though the checkers expect the usual one.
 fn without_backlog(transport: Transport, consumers: &[Consumer]) -> Fixture {
-    let mut fixture = Fixture::over(Config { backlog: 0, ..using(transport) }, consumers);
-    for node in fixture.sim.running().collect::<Vec<NodeKey>>() {
-        let usual = Config::default().backlog;
-        fixture.sim.faults().sabotage(node).expect_config(|it| it.backlog = usual);
-    }
-    fixture
+    let mut sim = Sim::new(1);
+    sim.common_defect = Some(CommonDefect::KeepsNoBacklog);
+    Fixture::with_specs(sim, |index| placed(&using(transport), index), consumers)
 }
 
 fn flood(mut fixture: Fixture) {
@@ -69,4 +67,10 @@ fn waiting_for_a_slow_subscriber_that_may_not_set_the_pace_is_caught() {
     let mut fixture = without_backlog(Transport::Multicast, &[Consumer::PROMPT, slow]);
     fixture.sim.faults().sabotage(fixture.publisher).expect_config(|it| it.pace = Pace::Source);
     flood(fixture);
+}
+
+#[test]
+fn the_clean_random_scenarios_catch_nodes_that_keep_no_backlog() {
+    let violation = first_violation(CommonDefect::KeepsNoBacklog, (3..).step_by(7).take(40));
+    assert!(violation.contains("has been kept waiting"), "{violation}");
 }

@@ -12,7 +12,7 @@ mod wire;
 
 use fanwire_proto::wire::Frame;
 use fanwire_proto::{Config, Delivery};
-use fanwire_sim::{Consumer, RandomScenario, micros};
+use fanwire_sim::{CommonDefect, Consumer, RandomScenario, micros};
 
 use crate::fixture::{Fixture, carries, carries_message};
 
@@ -33,6 +33,16 @@ fn replace_deliveries(fixture: &mut Fixture, replace: fn(Delivery<'_>) -> Vec<De
             replace(delivery).into_iter().for_each(deliver);
         },
     );
+}
+
+/// The violation that the first of these seeds to fail reports, when all its nodes have a defect.
+fn first_violation(defect: CommonDefect, mut seeds: impl Iterator<Item = u64>) -> String {
+    let failure = seeds.find_map(|seed| {
+        let mut scenario = RandomScenario::new(seed);
+        scenario.sim.common_defect = Some(defect);
+        scenario.run().err()
+    });
+    failure.expect("no seed noticed").violation
 }
 
 #[test]

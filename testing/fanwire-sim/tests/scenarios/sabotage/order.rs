@@ -1,8 +1,9 @@
 //! Messages that overtake those of another topic.
 
 use fanwire_proto::{Config, TrafficClass};
-use fanwire_sim::{Consumer, micros};
+use fanwire_sim::{CommonDefect, Consumer, micros};
 
+use super::first_violation;
 use crate::fixture::{Fixture, carries_message, with_flow};
 
 /// The publisher has two topics on lanes of their own, which the checkers take for one order group.
@@ -45,4 +46,10 @@ fn overtaking_is_caught_in_a_subscription_with_a_max_delay() {
 #[should_panic(expected = "out of order")]
 fn asking_for_a_history_that_nobody_offers_excuses_no_overtaking() {
     overtake(Consumer { history: 10, ..Consumer::PROMPT });
+}
+
+#[test]
+fn the_random_scenarios_catch_an_order_group_on_two_lanes() {
+    let violation = first_violation(CommonDefect::SplitsOrderGroups, 0..40);
+    assert!(violation.contains("out of order"), "{violation}");
 }
