@@ -44,7 +44,7 @@ pub use scenario::campaign::{CampaignResult, Failure, run_seeds};
 pub use services::{
     LogEvent, MapEvent, RequestKey, RequestResults, ServiceTamperers, Tamperer, WALL_ORIGIN,
 };
-pub use sim::{Faults, Sabotage, ServiceApp, ServiceState, Sim};
+pub use sim::{Faults, Sabotage, ServiceApp, ServiceState, Sim, SubscriptionHandle};
 
 use std::time::Duration;
 

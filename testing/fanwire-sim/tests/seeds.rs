@@ -106,8 +106,6 @@ fn random_scenarios_keep_the_promise() {
     let count = variable("SIM_SEEDS").unwrap_or(USUAL_SEEDS);
     let regional = variable("SIM_REGIONS").is_some_and(|flag| flag > 0);
     let scenario = if regional { RandomScenario::regional } else { RandomScenario::new };
-    fn clean(i: u64) -> RandomScenario { let mut s = RandomScenario::new(i * 7 + 3); if variable("SIM_CLEAN") == Some(2) { s.sim.common_defect = Some(fanwire_sim::CommonDefect::KeepsNoBacklog); } s } // TEMP
-    let scenario = if variable("SIM_CLEAN").is_some() { clean } else { scenario }; // TEMP
     let outcome = run_seeds(first..first.saturating_add(count), scenario);
     println!("\n{}\n{}", outcome.totals, LossReport(&outcome.totals));
     let failed: Vec<_> = outcome.failures.iter().map(|failure| failure.seed).collect();

@@ -10,6 +10,9 @@ const SIZE: usize = 1000;
 /// Far more than every queue and window together.
 const FLOOD: u64 = 40_000;
 
+/// A tenth of the flood, which the default would hold whole.
+const BACKLOG: usize = 4 << 20;
+
 fn flood(publisher: &mut Publisher) {
     (1..=FLOOD).for_each(|seq| publisher.publish_more(&payload(seq, SIZE)).unwrap());
 }
@@ -17,6 +20,7 @@ fn flood(publisher: &mut Publisher) {
 #[test]
 fn an_unread_subscription_holds_the_publisher_back_and_loses_nothing() {
     everywhere(|settings| {
+        let settings = settings.backlog(BACKLOG);
         let (far, node) = (open_threaded(&settings), open(&settings));
         let mut subscriber = far.subscribe("t").unwrap();
         let mut publisher = publisher_with(1, &node, "t");
@@ -81,7 +85,7 @@ fn a_topic_that_leaves_a_held_lane_goes_on_and_the_one_that_stays_still_waits() 
 #[test]
 fn a_subscription_that_nobody_polls_is_left_behind_and_told_exactly_what_it_lost() {
     everywhere(|settings| {
-        let settings = settings.max_stall(Duration::from_millis(200));
+        let settings = settings.max_stall(Duration::from_millis(200)).backlog(BACKLOG);
         let (far, node) = (open_threaded(&settings), open(&settings));
         let mut subscriber = far.subscribe("t").unwrap();
         flood(&mut publisher_with(1, &node, "t"));

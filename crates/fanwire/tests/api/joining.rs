@@ -63,26 +63,21 @@ fn a_node_receives_on_a_hundred_groups_when_a_socket_may_join_twenty() {
     enter_a_network_with_a_join_limit(20);
     let settings = private_domain(Reactor::Thread).max_lanes(TOPICS);
     let (node, far) = (open(&settings), open(&settings.clone().transport(Transport::Multicast)));
-    let mut everything = far.subscribe("*").unwrap();
-    // Each topic has a lane of its own, as no two are wanted by the same of these, which join none.
-    let by_unicast = settings.clone().transport(Transport::Unicast);
-    let _bystanders = [1, 2, 4, 8, 16, 32, 64].map(|bit| {
-        let wanted = (0..TOPICS).filter(|topic| topic & bit != 0).map(|topic| topic.to_string());
-        let node = open(&by_unicast);
-        (node.subscribe_with(fanwire::Subscription::new(wanted)).unwrap(), node)
-    });
-    let publisher =
-        |topic: usize| publisher_with(1 + topic.count_ones() as usize, &node, &topic.to_string());
-    let mut publishers: Vec<_> = (0..TOPICS).map(publisher).collect();
+    // Each subscription has a lane of its own, as no two want the same topic.
+    let topics = || (0..TOPICS).map(|topic| topic.to_string());
+    let mut subscribers: Vec<_> = topics().map(|topic| far.subscribe(&topic).unwrap()).collect();
+    let mut publishers: Vec<_> = topics().map(|topic| publisher_with(1, &node, &topic)).collect();
     let mut exchange = |seq, events| {
         publishers.iter_mut().for_each(|publisher| publisher.publish(b"x").unwrap());
-        let seen = (0..events).map(|_| next(&mut everything));
-        assert_eq!(seen.filter(|event| *event == Seen::Message(seq, b"x".into())).count(), TOPICS);
+        for subscriber in &mut subscribers {
+            let seen: Vec<_> = (0..events).map(|_| next(subscriber)).collect();
+            assert_eq!(seen.last(), Some(&Seen::Message(seq, b"x".into())));
+        }
         node.counters().repair_packets_sent
     };
     // The first messages may overtake the joins. After that, a group that is not heard needs
     // repairs.
-    let (first, second) = (exchange(1, 2 * TOPICS), exchange(2, TOPICS));
+    let (first, second) = (exchange(1, 2), exchange(2, 1));
     assert!(second - first < TOPICS as u64 / 2, "{first} repairs, and then {second} in all");
 
     let joined = fs::read_to_string("/proc/thread-self/net/igmp").unwrap();

@@ -90,7 +90,8 @@ impl Isolation {
                 };
                 let mut wait = Wait { events, since: now };
                 let case = Case { evidence, subscription, topic, group, publisher };
-                if let Some(&earlier) = earlier.get(&(key, group)).filter(|it| it.events == events) {
+                if let Some(&earlier) = earlier.get(&(key, group)).filter(|it| it.events == events)
+                {
                     let excuse = case.excuse(&suspects);
                     self.totals.add(excuse.unwrap_or(JUDGED), (now - start).as_millis() as u64);
                     wait = if excuse.is_some() { wait } else { earlier };

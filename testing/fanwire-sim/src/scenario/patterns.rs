@@ -38,9 +38,9 @@ impl RandomScenario {
             4 => (&new[..], &old[..], &[][..]),
             _ => (&new[..], &new[..], &[][..]),
         };
-        sim.add_patterns(key, first);
-        sim.remove_patterns(key, removed);
-        sim.add_patterns(key, last);
+        sim.subscription(key).add_patterns(first);
+        sim.subscription(key).remove_patterns(removed);
+        sim.subscription(key).add_patterns(last);
         sim.totals.add("patterns: added", (first.len() + last.len()) as u64);
         sim.totals.add("patterns: removed", removed.len() as u64);
     }

@@ -76,7 +76,7 @@ impl RandomScenario {
     fn unsubscribe(&mut self) {
         let callable = |&index: &usize| self.sim.is_callable(self.subscriptions[index].0);
         if let Some(index) = self.rng.pick_any((0..self.subscriptions.len()).filter(callable)) {
-            self.sim.unsubscribe(self.subscriptions.swap_remove(index).1);
+            self.sim.subscription(self.subscriptions.swap_remove(index).1).unsubscribe();
         }
     }
 

@@ -1,4 +1,4 @@
-//! How the event loop, the faults and the attacker reach a process or the packet path.
+//! How the event loop, the faults and the attacker reach a process, the packet path or the trace.
 
 use fanwire_proto::Time;
 
@@ -37,4 +37,8 @@ pub(super) fn packet_path(sim: &mut Sim) -> PacketPath<'_> {
     let Sim { events, network, processes, taps, checkers, totals, .. } = sim;
     let (now, tracer) = (sim.now, sim.tracer);
     PacketPath { now, events, network, processes, taps, checkers, totals, tracer }
+}
+
+pub(super) fn trace(sim: &Sim, line: impl FnOnce() -> String) {
+    sim.tracer.log(sim.now, line);
 }

@@ -1,9 +1,10 @@
 //! What applications do: publish, subscribe and close. Each call is entered in the oracle too.
 
-use fanwire_proto::{EndReason, Node, SubscriptionId, TopicPolicy};
+use fanwire_proto::{EndReason, Node, TopicPolicy};
 
 use super::Sim;
-use super::access::wake;
+use super::access::{trace, wake};
+use super::subscription::SubscriptionHandle;
 use crate::base::keys::{NodeKey, SubscriptionKey, TopicKey};
 use crate::process::defects::CommonDefect;
 use crate::process::outbox::Message;
@@ -19,37 +20,11 @@ impl Sim {
 
     /// The topic of this name. A new one gets the node's own policy.
     pub fn topic(&mut self, node: NodeKey, name: &str) -> TopicKey {
-        self.open_topic(node, name, None)
+        open_topic(self, node, name, None)
     }
 
     pub fn topic_with(&mut self, node: NodeKey, name: &str, policy: &TopicPolicy) -> TopicKey {
-        self.open_topic(node, name, Some(policy))
-    }
-
-    fn open_topic(&mut self, node: NodeKey, name: &str, own: Option<&TopicPolicy>) -> TopicKey {
-        let (now, record) = (self.now, &mut self.checkers.oracle.nodes[node.0]);
-        if record.topics.is_empty() {
-            record.may_hold_from(now);
-        }
-        let policy = own.cloned().unwrap_or_else(|| record.config.topic_policy());
-        let mut given = own.cloned();
-        if self.common_defect == Some(CommonDefect::SplitsOrderGroups)
-            && record.topics.len() % 2 == 1
-            && !record.topics.contains_key(name)
-        {
-            // A limit that is never reached makes another group, and changes nothing else.
-            given.insert(policy.clone()).flow.data_limit.get_or_insert(1 << 50);
-        }
-        let id = self.call(node, |node| match &given {
-            Some(policy) => node.publish_path().topic_with(now, name, policy),
-            None => node.publish_path().topic(now, name),
-        });
-        let id = id.expect("a topic was refused");
-        self.checkers.traffic.on_call();
-        let key = self.checkers.oracle.created(node, name, id, &policy);
-        let policy = &self.checkers.oracle.topics[key.0].policy;
-        self.trace(|| format!("{node:?} has the topic {name} as {id:?}: {policy:?}"));
-        key
+        open_topic(self, node, name, Some(policy))
     }
 
     /// Publishes each message as soon as the node takes it. A plain length stands for a message
@@ -96,43 +71,14 @@ impl Sim {
         let id = self.call(node, |node| node.subscribe(patterns, options));
         let id = id.expect("a subscription was refused");
         let key = self.checkers.oracle.subscribed(self.now, node, id, patterns, options);
-        self.trace(|| format!("{node:?} adds {key:?} as {id:?}: {patterns:?} {consumer:?}"));
+        trace(self, || format!("{node:?} adds {key:?} as {id:?}: {patterns:?} {consumer:?}"));
         self.checkers.traffic.on_call();
         self.processes[node.0].queues.insert(id, Queue::new(key, consumer));
         key
     }
 
-    /// The name by which the subscription's node knows it.
-    pub fn subscription_id(&self, key: SubscriptionKey) -> SubscriptionId {
-        self.checkers.oracle.subscriptions[key.0].id
-    }
-
-    pub fn add_patterns(&mut self, key: SubscriptionKey, patterns: &[&str]) {
-        self.trace(|| format!("{key:?} adds {patterns:?}"));
-        let subscription = &self.checkers.oracle.subscriptions[key.0];
-        let (node, id) = (subscription.node, subscription.id);
-        assert!(self.call(node, |node| node.add_patterns(id, patterns)), "patterns were refused");
-        self.checkers.oracle.add_patterns(key, patterns);
-        self.checkers.traffic.on_call();
-    }
-
-    /// The streams that no other pattern matches stop, and [`Sim::stream`] forgets them.
-    pub fn remove_patterns(&mut self, key: SubscriptionKey, patterns: &[&str]) {
-        self.trace(|| format!("{key:?} removes {patterns:?}"));
-        let subscription = &self.checkers.oracle.subscriptions[key.0];
-        let (node, id) = (subscription.node, subscription.id);
-        let removed = self.call(node, |node| node.remove_patterns(id, patterns));
-        let held = self.checkers.on_patterns_removed(key, patterns);
-        assert_eq!(removed, held, "{key:?} miscounts the patterns that it removed");
-    }
-
-    pub fn unsubscribe(&mut self, key: SubscriptionKey) {
-        self.trace(|| format!("{key:?} is removed"));
-        self.checkers.on_unsubscribe(key);
-        let subscription = &self.checkers.oracle.subscriptions[key.0];
-        let (node, id) = (subscription.node, subscription.id);
-        self.call(node, |node| node.unsubscribe(id));
-        self.processes[node.0].queues.remove(&id);
+    pub fn subscription(&mut self, key: SubscriptionKey) -> SubscriptionHandle<'_> {
+        SubscriptionHandle::new(self, key)
     }
 
     /// As [`close`](Self::close), for an application whose input is not done.
@@ -144,7 +90,7 @@ impl Sim {
 
     /// Begins to close a node. Messages that the node has not taken yet are never published.
     pub fn close(&mut self, node: NodeKey) {
-        self.trace(|| format!("{node:?} closes"));
+        trace(self, || format!("{node:?} closes"));
         let now = self.now;
         self.processes[node.0].outbox.waiting.clear();
         self.processes[node.0].feeds.clear();
@@ -154,4 +100,30 @@ impl Sim {
         self.processes[node.0].is_draining = true;
         self.processes[node.0].close_if_drained(now);
     }
+}
+
+fn open_topic(sim: &mut Sim, node: NodeKey, name: &str, own: Option<&TopicPolicy>) -> TopicKey {
+    let (now, record) = (sim.now, &mut sim.checkers.oracle.nodes[node.0]);
+    if record.topics.is_empty() {
+        record.may_hold_from(now);
+    }
+    let policy = own.cloned().unwrap_or_else(|| record.config.topic_policy());
+    let mut given = own.cloned();
+    if sim.common_defect == Some(CommonDefect::SplitsOrderGroups)
+        && record.topics.len() % 2 == 1
+        && !record.topics.contains_key(name)
+    {
+        // A limit that is never reached makes another group, and changes nothing else.
+        given.insert(policy.clone()).flow.data_limit.get_or_insert(1 << 50);
+    }
+    let id = sim.call(node, |node| match &given {
+        Some(policy) => node.publish_path().topic_with(now, name, policy),
+        None => node.publish_path().topic(now, name),
+    });
+    let id = id.expect("a topic was refused");
+    sim.checkers.traffic.on_call();
+    let key = sim.checkers.oracle.created(node, name, id, &policy);
+    let policy = &sim.checkers.oracle.topics[key.0].policy;
+    trace(sim, || format!("{node:?} has the topic {name} as {id:?}: {policy:?}"));
+    key
 }

@@ -5,7 +5,7 @@ use std::time::Duration;
 use fanwire_proto::notice::Incident;
 use fanwire_proto::{Notice, Time};
 
-use super::access::{driver, exit, packet_path, wake};
+use super::access::{driver, exit, packet_path, trace, wake};
 use super::{Event, Sim, attacker, notice_labels};
 use crate::base::keys::{NodeKey, TopicKey};
 use crate::base::spans::Span;
@@ -119,7 +119,7 @@ fn run_duty_cycle(sim: &mut Sim, node: NodeKey) {
     let found_link_full = sim.checkers.rates.end_cycle(outcome.has_more);
     read_notices(sim, node);
     if let Some(unconfirmed) = sim.processes[node.0].node.closed() {
-        sim.trace(|| format!("{node:?} stops, lacking {unconfirmed:?}"));
+        trace(sim, || format!("{node:?} stops, lacking {unconfirmed:?}"));
         sim.checkers.on_stop(now, node, unconfirmed);
         sim.totals.add("subscribers: unconfirmed at a close", unconfirmed.len() as u64);
         return exit(sim, node);
@@ -145,7 +145,7 @@ fn wake_link_ends(sim: &mut Sim) {
 fn wake_ring_readers(sim: &mut Sim) -> bool {
     let activity = sim.rings.take_activity();
     for (writer, record) in &activity.written {
-        sim.trace(|| format!("{writer:?} writes a record of {} bytes", record.len()));
+        trace(sim, || format!("{writer:?} writes a record of {} bytes", record.len()));
         sim.checkers.on_record(sim.now, *writer, record);
     }
     for &reader in &activity.overruns {
@@ -159,7 +159,7 @@ fn wake_ring_readers(sim: &mut Sim) -> bool {
 
 fn read_notices(sim: &mut Sim, node: NodeKey) {
     while let Some(Incident { notice, .. }) = sim.processes[node.0].node.next_incident() {
-        sim.trace(|| format!("{node:?} reports {notice:?}"));
+        trace(sim, || format!("{node:?} reports {notice:?}"));
         if let Notice::LeftBehind { subscriber, .. } = notice {
             sim.checkers.oracle.nodes[node.0].left_behind.insert(subscriber);
         }

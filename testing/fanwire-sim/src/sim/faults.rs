@@ -7,7 +7,7 @@ use std::time::Duration;
 use fanwire_proto::{Network, Time, Via};
 
 use super::Sim;
-use super::access::{exit, packet_path, wake};
+use super::access::{exit, packet_path, trace, wake};
 use super::attacker::{self, Attacker};
 use super::sabotage::Sabotage;
 use crate::base::keys::{NodeKey, SubscriptionKey};
@@ -56,7 +56,7 @@ impl<'a> Faults<'a> {
     /// Ends every fault, and makes every application keep up. Interceptors and MTUs stay.
     pub fn heal(&mut self) {
         let sim = &mut *self.sim;
-        sim.trace(|| "the faults stop".into());
+        trace(sim, || "the faults stop".into());
         sim.network.heal();
         sim.checkers.fault_history.heal(sim.now);
         sim.attacker = None;
@@ -77,20 +77,20 @@ impl Faults<'_> {
     }
 
     pub fn set_lan_conditions(&mut self, lan: Lan, conditions: NetworkConditions) {
-        self.sim.trace(|| format!("the {lan:?} LAN has {conditions:?}"));
+        trace(self.sim, || format!("the {lan:?} LAN has {conditions:?}"));
         self.sim.network.conditions[lan as usize] = conditions;
     }
 
     /// Gives the packets that go to one node on the first LAN conditions of their own.
     pub fn set_conditions_to(&mut self, to: NodeKey, conditions: NetworkConditions) {
-        self.sim.trace(|| format!("the way to {to:?} has {conditions:?}"));
+        trace(self.sim, || format!("the way to {to:?} has {conditions:?}"));
         self.sim.network.set_conditions_to(to, conditions);
     }
 
     /// Nothing passes from `from` to `to` for a while. The way back stays open.
     pub fn partition_one_way(&mut self, from: NodeKey, to: NodeKey, length: Duration) {
         let sim = &mut *self.sim;
-        sim.trace(|| format!("{from:?} cannot reach {to:?} for {length:?}"));
+        trace(sim, || format!("{from:?} cannot reach {to:?} for {length:?}"));
         record(sim, Fault::Partition(NodePair::of(from, to)), length);
         sim.network.outages.add(OutageKind::Partition, from, to, sim.now + length);
     }
@@ -104,7 +104,7 @@ impl Faults<'_> {
     /// nothing.
     pub fn stop_multicast(&mut self, from: NodeKey, to: NodeKey, length: Duration) {
         let sim = &mut *self.sim;
-        sim.trace(|| format!("{to:?} hears no multicast from {from:?} for {length:?}"));
+        trace(sim, || format!("{to:?} hears no multicast from {from:?} for {length:?}"));
         sim.network.outages.add(OutageKind::Multicast, from, to, sim.now + length);
     }
 
@@ -112,7 +112,9 @@ impl Faults<'_> {
     /// long as the nodes have no other LAN.
     pub fn fail_lan(&mut self, lan: Lan, one: NodeKey, other: NodeKey, length: Duration) {
         let sim = &mut *self.sim;
-        sim.trace(|| format!("the {lan:?} LAN fails between {one:?} and {other:?} for {length:?}"));
+        trace(sim, || {
+            format!("the {lan:?} LAN fails between {one:?} and {other:?} for {length:?}")
+        });
         sim.totals.count("faults: LANs failed");
         let have_both = [one, other].iter().all(|&node| sim.spec(node).redundant_lan.is_some());
         for (from, to) in [(one, other), (other, one)] {
@@ -137,7 +139,7 @@ impl Faults<'_> {
         let between = sim.links.of(one.0).filter(|(_, end)| end.far.0 == other.0);
         let tcp = between.filter(|(_, end)| matches!(end.via, Via::Tcp(_)));
         for (link, far, dialled) in tcp.map(|(id, e)| (id, e.far, e.dialled)).collect::<Vec<_>>() {
-            sim.trace(|| format!("{link:?} breaks, between {one:?} and {other:?}"));
+            trace(sim, || format!("{link:?} breaks, between {one:?} and {other:?}"));
             sim.totals.count("faults: links broken");
             // The outage lasts until the node that dialled notices it, and can dial again.
             let outage = if dialled { one.1 } else { other.1 };
@@ -150,7 +152,7 @@ impl Faults<'_> {
     /// UDP in `scope` passes only in IP packets of up to `mtu` bytes, or of any size with `None`.
     /// This excuses nothing.
     pub fn set_mtu(&mut self, scope: MtuScope, mtu: Option<usize>) {
-        self.sim.trace(|| format!("the MTU is {mtu:?}: {scope:?}"));
+        trace(self.sim, || format!("the MTU is {mtu:?}: {scope:?}"));
         self.sim.network.mtus.set(scope, mtu);
     }
 
@@ -173,7 +175,7 @@ impl Faults<'_> {
 
     /// The name of the seed node now leads to this address, for every node that has a seed.
     pub fn resolve_seed(&mut self, address: SocketAddr) {
-        self.sim.trace(|| format!("the seed's name resolves to {address}"));
+        trace(self.sim, || format!("the seed's name resolves to {address}"));
         for node in (0..self.sim.processes.len()).map(NodeKey) {
             let process = &mut self.sim.processes[node.0];
             if !process.spec.seeds.is_empty() {
@@ -185,7 +187,7 @@ impl Faults<'_> {
 
     /// The node's NAT gives its UDP another port, and the node is not told.
     pub fn rebind_nat(&mut self, node: NodeKey, port: u16) {
-        self.sim.trace(|| format!("{node:?} is now seen at port {port}"));
+        trace(self.sim, || format!("{node:?} is now seen at port {port}"));
         self.sim.totals.count("faults: new ports");
         self.sim.checkers.oracle.nodes[node.0].ports.insert(port);
         self.sim.processes[node.0].spec.nat_port = Some(port);
@@ -203,7 +205,7 @@ impl Faults<'_> {
         if after != before {
             process.has_new_address = true;
             sim.checkers.oracle.nodes[node.0].may_hold_from(sim.now.max(process.paused_until));
-            sim.trace(|| format!("{node:?} is now at {after:?}"));
+            trace(sim, || format!("{node:?} is now at {after:?}"));
             wake(sim, node, sim.now);
         }
     }
@@ -225,27 +227,27 @@ impl Faults<'_> {
     /// The node accepts no connection for a while.
     pub fn refuse_dials(&mut self, node: NodeKey, length: Duration) {
         let sim = &mut *self.sim;
-        sim.trace(|| format!("{node:?} accepts nothing for {length:?}"));
+        trace(sim, || format!("{node:?} accepts nothing for {length:?}"));
         record(sim, Fault::RefusingDials(node), length);
         sim.network.refuse_dials(node, sim.now + length);
     }
 
     /// The node can open, share and map no ring for a while.
     pub fn deny_memory(&mut self, node: NodeKey, length: Duration) {
-        self.sim.trace(|| format!("{node:?} gets no shared memory for {length:?}"));
+        trace(self.sim, || format!("{node:?} gets no shared memory for {length:?}"));
         self.sim.processes[node.0].io.no_memory_until = self.sim.now + length;
     }
 
     /// The node's sockets on one of its networks take nothing for a while.
     pub fn fill_sockets(&mut self, node: NodeKey, network: Network, length: Duration) {
-        self.sim.trace(|| format!("{node:?} cannot send on {network:?} for {length:?}"));
+        trace(self.sim, || format!("{node:?} cannot send on {network:?} for {length:?}"));
         self.sim.processes[node.0].io.sockets.full_until[network as usize] = self.sim.now + length;
     }
 
     /// The whole process stands still, while its sockets fill.
     pub fn pause(&mut self, node: NodeKey, length: Duration) {
         let sim = &mut *self.sim;
-        sim.trace(|| format!("{node:?} is paused for {length:?}"));
+        trace(sim, || format!("{node:?} is paused for {length:?}"));
         sim.totals.count("faults: pauses");
         record(sim, Fault::Paused(node), length);
         sim.checkers.oracle.nodes[node.0].paused_until(sim.now + length);
@@ -256,7 +258,7 @@ impl Faults<'_> {
     /// The application does not poll one queue for a while, though its node runs on.
     pub fn stop_polling(&mut self, key: SubscriptionKey, length: Duration) {
         let sim = &mut *self.sim;
-        sim.trace(|| format!("{key:?} is not polled for {length:?}"));
+        trace(sim, || format!("{key:?} is not polled for {length:?}"));
         sim.totals.count("faults: queues left unpolled");
         record(sim, Fault::Unpolled(key), length);
         let subscription = &sim.checkers.oracle.subscriptions[key.0];
@@ -268,7 +270,7 @@ impl Faults<'_> {
 
     pub fn crash(&mut self, node: NodeKey) {
         let sim = &mut *self.sim;
-        sim.trace(|| format!("{node:?} crashes"));
+        trace(sim, || format!("{node:?} crashes"));
         sim.totals.count("faults: crashes");
         sim.checkers.on_crash(sim.now, node);
         exit(sim, node);

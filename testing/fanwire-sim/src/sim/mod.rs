@@ -14,18 +14,20 @@ mod packet_path;
 mod recovery;
 mod sabotage;
 mod services;
+mod subscription;
 
 use std::fmt;
 use std::time::Duration;
 
 use fanwire_proto::{Config, Counters, Identity, InitialSequence, Node, Notice, Time};
 
-use self::access::wake;
+use self::access::{trace, wake};
 use self::attacker::Attacker;
 pub use self::faults::Faults;
 use self::packet_path::Taps;
 pub use self::sabotage::Sabotage;
 pub use self::services::{ServiceApp, ServiceState};
+pub use self::subscription::SubscriptionHandle;
 use crate::base::event_queue::EventQueue;
 use crate::base::keys::{NodeKey, SubscriptionKey, TopicKey};
 use crate::base::rng::{Rng, mix};
@@ -105,7 +107,7 @@ impl Sim {
         spec.config.initial_sequence = self.initial_sequence;
         self.network.attach(&mut spec);
         let (id, secret, seed) = (self.rng.bits().into(), self.rng.bits(), self.rng.bits());
-        self.trace(|| format!("{key:?} starts as {id:?}: {spec:?}"));
+        trace(self, || format!("{key:?} starts as {id:?}: {spec:?}"));
         self.checkers.oracle.started(id, &spec);
         let mut config = spec.config.clone();
         if self.common_defect == Some(CommonDefect::KeepsNoBacklog) {
@@ -196,9 +198,5 @@ impl Sim {
         totals.add("simulated milliseconds", self.elapsed().as_millis() as u64);
         self.checkers.add_to(&mut totals);
         totals
-    }
-
-    fn trace(&self, line: impl FnOnce() -> String) {
-        self.tracer.log(self.now, line);
     }
 }

@@ -7,6 +7,7 @@ use fanwire_proto::Time;
 use fanwire_services::{CrashProbe, LocalReplica};
 
 use super::Sim;
+use super::access::trace;
 use crate::base::keys::NodeKey;
 use crate::network::node_spec::Placement;
 use crate::seconds;
@@ -237,7 +238,7 @@ impl ServiceApp<'_> {
     }
 
     fn trace(&self, action: impl FnOnce() -> String) {
-        self.sim.trace(|| format!("{:?} {}", self.node, action()));
+        trace(self.sim, || format!("{:?} {}", self.node, action()));
     }
 }
 

@@ -55,7 +55,9 @@ fn run_with_damage(seed: u64) -> (u64, u64) {
                     Consumer { passive, history, time_per_delivery: micros(50), ..SHORT_QUEUE };
                 subscriptions.push(sim.subscribe_as(node, &[rng.pick(&[name, "**"])], consumer));
             }
-            3 if !subscriptions.is_empty() => sim.unsubscribe(subscriptions.remove(0)),
+            3 if !subscriptions.is_empty() => {
+                sim.subscription(subscriptions.remove(0)).unsubscribe()
+            }
             4 => sim.call(node, |node| node.discovery_mut().start_survey()),
             _ => {
                 let topic = sim.topic(node, name);

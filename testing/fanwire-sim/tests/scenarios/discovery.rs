@@ -172,7 +172,7 @@ fn a_stale_request_cannot_revive_a_subscription_that_was_forgotten() {
     fixture.sim.wait_for_subscribers(fixture.topic, 2);
     let is_request = |sent: &&Datagram| matches!(sent.packet(), Some(Packet::Subscribe(_)));
     let request = fixture.sim.recorded().iter().rfind(is_request).unwrap().clone();
-    fixture.sim.unsubscribe(fleeting);
+    fixture.sim.subscription(fleeting).unsubscribe();
     fixture.sim.wait_for_subscribers(fixture.topic, 1);
     fixture.sim.faults().partition_one_way(node, fixture.publisher, seconds(6));
     fixture.sim.run_for(seconds(7));

@@ -348,7 +348,7 @@ fn unsubscribing_stops_a_history() {
     let node = fixture.nodes[stays];
     let leaves = join_on(&mut fixture, node, ALL);
     fixture.sim.run_for(millis(200));
-    fixture.sim.unsubscribe(fixture.subscriptions[leaves]);
+    fixture.sim.subscription(fixture.subscriptions[leaves]).unsubscribe();
     fixture.sim.finish();
     assert!((10..30).contains(&fixture.sent().history_packets_sent));
 }

@@ -46,8 +46,8 @@ fn a_subscription_moves_between_lanes_in_mid_stream_under_loss() {
     for step in 0..1000 {
         // The two share a lane whenever they want the same topics.
         match step % 100 {
-            25 => sim.add_patterns(subscriptions[1], &["other"]),
-            75 => sim.remove_patterns(subscriptions[1], &["other"]),
+            25 => sim.subscription(subscriptions[1]).add_patterns(&["other"]),
+            75 => sim.subscription(subscriptions[1]).remove_patterns(&["other"]),
             _ => {}
         }
         sim.publish(mover, [100, 3000]);
@@ -86,7 +86,7 @@ fn a_thousand_resubscriptions_beside_a_live_topic_leave_both_flowing() {
     sim.faults().set_conditions(NetworkConditions::with_loss(0.05));
     let mut transient = sim.subscribe(node, &["other"]);
     for cycle in 0..1000 {
-        sim.unsubscribe(transient);
+        sim.subscription(transient).unsubscribe();
         sim.run_for(micros(cycle % 7 * 50));
         transient = sim.subscribe(node, &["other"]);
         sim.publish(fixture.topic, [100]);
@@ -117,7 +117,7 @@ fn a_subscriber_that_waits_at_a_barrier_is_not_blamed_for_a_lane_that_it_is_leav
     sim.wait_for_subscribers(slow, 2);
     sim.publish(slow, vec![1400; 100]);
     sim.run_for(millis(10));
-    sim.unsubscribe(fixture.subscriptions[0]);
+    sim.subscription(fixture.subscriptions[0]).unsubscribe();
     sim.run_until_caught_up();
     assert_eq!(delivered_and_lost(sim, subscription, slow), (100, 0));
     assert_eq!(sim.notices(fixture.publisher), []);

@@ -347,7 +347,7 @@ fn a_path_is_measured_though_naks_keep_naming_a_gap_that_the_publisher_ignores()
         hop.to != leaver || !(is_barrier || (is_whole && carries_message(hop, 1)))
     });
     fixture.publish_steadily(1, micros(10));
-    fixture.sim.unsubscribe(fixture.subscriptions[0]);
+    fixture.sim.subscription(fixture.subscriptions[0]).unsubscribe();
     fixture.sim.run_for(micros(150));
     fixture.publish_steadily(1, micros(20));
     // So its second gap, which it is not owed, follows a large packet that arrived.

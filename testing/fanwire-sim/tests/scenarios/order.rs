@@ -81,7 +81,7 @@ fn order_holds_under_loss_while_others_join_and_leave() {
                 let (index, sim) = (book.rng.below(4), &mut book.fixture.sim);
                 let patterns = [(); 2].map(|()| book.rng.pick(&["itch.A", "itch.C", "itch.E"]));
                 match visitors[index].take() {
-                    Some(key) => sim.unsubscribe(key),
+                    Some(key) => sim.subscription(key).unsubscribe(),
                     None => {
                         visitors[index] = Some(sim.subscribe(book.fixture.nodes[index], &patterns))
                     }

@@ -14,7 +14,7 @@ fn an_added_pattern_starts_its_topics_and_leaves_the_others_as_they_are() {
         fixture.sim.publish(added, [10; 3]);
         fixture.publish(5, 10);
         for &key in &fixture.subscriptions {
-            fixture.sim.add_patterns(key, &["*"]);
+            fixture.sim.subscription(key).add_patterns(&["*"]);
         }
         fixture.sim.wait_for_subscribers(added, 2);
         fixture.sim.publish(added, [10; 2]);
@@ -38,10 +38,10 @@ fn a_removed_pattern_stops_its_streams_at_once_and_adding_it_again_starts_them_a
         let (key, topic) = (fixture.subscriptions[1], fixture.topic);
         // These are in flight, and the checkers would refuse them after the removal.
         fixture.publish(5, FULL);
-        fixture.sim.remove_patterns(key, &["t", "never added"]);
+        fixture.sim.subscription(key).remove_patterns(&["t", "never added"]);
         fixture.sim.wait_for_subscribers(topic, 1);
         fixture.publish(5, FULL);
-        fixture.sim.add_patterns(key, &["t"]);
+        fixture.sim.subscription(key).add_patterns(&["t"]);
         fixture.sim.wait_for_subscribers(topic, 2);
         fixture.publish(2, FULL);
         fixture.sim.run_until_caught_up();
@@ -57,13 +57,13 @@ fn a_stream_goes_on_whole_while_one_pattern_takes_over_from_another() {
         let mut fixture = Fixture::over(config, &[Consumer::PROMPT; 2]);
         let last = (0..5).map(|it| fixture.sim.topic(fixture.publisher, &format!("u.{it}"))).last();
         let (key, last) = (fixture.subscriptions[1], last.unwrap());
-        fixture.sim.add_patterns(key, &["u.4"]);
+        fixture.sim.subscription(key).add_patterns(&["u.4"]);
         fixture.sim.wait_for_subscribers(last, 1);
         fixture.sim.faults().set_conditions(NetworkConditions::with_loss(0.1));
         let patterns = ["u.4", "u.*", "**"];
         for round in 0..60 {
-            fixture.sim.add_patterns(key, &[patterns[(round + 1) % 3]]);
-            fixture.sim.remove_patterns(key, &[patterns[round % 3]]);
+            fixture.sim.subscription(key).add_patterns(&[patterns[(round + 1) % 3]]);
+            fixture.sim.subscription(key).remove_patterns(&[patterns[round % 3]]);
             for _ in 0..5 {
                 fixture.sim.publish(last, [100]);
                 fixture.sim.run_for(micros(30 * (round as u64 % 7)));
@@ -84,9 +84,9 @@ fn a_pattern_that_is_removed_and_added_behind_a_backlog_gets_a_new_start() {
         for _ in 0..3 {
             fixture.publish(20, FULL);
             fixture.sim.run_for(millis(100));
-            fixture.sim.remove_patterns(key, &["t"]);
+            fixture.sim.subscription(key).remove_patterns(&["t"]);
             fixture.publish(1, FULL);
-            fixture.sim.add_patterns(key, &["t"]);
+            fixture.sim.subscription(key).add_patterns(&["t"]);
             fixture.sim.run_for(millis(100));
         }
         fixture.publish(2, FULL);
@@ -103,7 +103,7 @@ fn a_subscription_may_begin_with_no_pattern() {
     fixture.subscriptions.push(fixture.sim.subscribe(node, &[]));
     fixture.sim.run_for(millis(100));
     fixture.publish(1, 10);
-    fixture.sim.add_patterns(fixture.subscriptions[0], &["t"]);
+    fixture.sim.subscription(fixture.subscriptions[0]).add_patterns(&["t"]);
     fixture.sim.wait_for_subscribers(fixture.topic, 1);
     fixture.publish(1, 10);
     fixture.sim.run_until_caught_up();
@@ -121,9 +121,9 @@ fn cost_of_a_change(patterns: usize) -> usize {
     sim.run_until_caught_up();
     sim.run_for(seconds(1));
     sim.record();
-    sim.add_patterns(key, &["news"]);
+    sim.subscription(key).add_patterns(&["news"]);
     sim.wait_for_subscribers(topic, 1);
-    sim.remove_patterns(key, &["news"]);
+    sim.subscription(key).remove_patterns(&["news"]);
     sim.wait_for_subscribers(topic, 0);
     sim.run_for(millis(10));
     let sent = sim.recorded().iter().filter(|it| !matches!(it.packet(), Some(Packet::Beacon(_))));
@@ -147,7 +147,7 @@ fn a_join_to_many_topics_goes_in_slices_between_the_messages_of_the_others() {
         let topics: Vec<_> = (0..1000).map(|it| sim.topic(publisher, &format!("u.{it}"))).collect();
         sim.record();
         let key = fixture.subscriptions[1];
-        sim.add_patterns(key, &["u.*"]);
+        sim.subscription(key).add_patterns(&["u.*"]);
         while topics.iter().any(|&topic| fixture.sim.stream(key, topic).is_none()) {
             fixture.publish_steadily(1, micros(100));
             assert!(fixture.sim.elapsed() < seconds(1), "the join hangs");

@@ -110,7 +110,7 @@ fn a_unicast_subscriber_that_leaves_a_lane_and_returns_is_sent_one_copy() {
     sim.run_for(millis(100));
     // The publisher does not hear that the node has left the lane.
     sim.faults().intercept(|hop| !matches!(hop.datagram.packet(), Some(Packet::Status(_))));
-    sim.unsubscribe(first);
+    sim.subscription(first).unsubscribe();
     sim.run_for(millis(5));
     sim.subscribe(node, &["t"]);
     sim.run_for(millis(5));

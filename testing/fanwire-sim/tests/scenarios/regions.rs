@@ -395,7 +395,7 @@ fn arrival_order_loses_nothing_when_the_new_region_packs_messages_differently() 
         let first = data(&hop.datagram).and_then(|mut data| data.frames.next());
         hop.to != mover || !matches!(first, Some(Frame::Run(run)) if run.seq == 1 && run.count > 1)
     });
-    fixture.sim.add_patterns(fixture.subscriptions[0], &["u"]);
+    fixture.sim.subscription(fixture.subscriptions[0]).add_patterns(&["u"]);
     fixture.sim.run_for(millis(1));
     fixture.sim.publish(other, [700]);
     fixture.publish(200, 100);
@@ -412,7 +412,7 @@ fn members_change_regions_in_mid_stream_and_lose_nothing() {
     for round in 0..12 {
         added.push(fixture.sim.subscribe(fixture.nodes[round], &["u"]));
         if round % 3 == 2 {
-            fixture.sim.unsubscribe(added.remove(0));
+            fixture.sim.subscription(added.remove(0)).unsubscribe();
         }
         fixture.sim.publish(other, [FULL; 20]);
         fixture.publish_steadily(100, micros(100));

@@ -98,7 +98,7 @@ fn a_ring_that_is_offered_as_its_subscription_goes_is_let_go() {
         let node = fixture.sim.start(placed(&small(Pace::Slowest), 1));
         let key = fixture.sim.subscribe(node, &["t"]);
         fixture.sim.run_for(micros(after));
-        fixture.sim.unsubscribe(key);
+        fixture.sim.subscription(key).unsubscribe();
         fixture.sim.finish();
     }
 }
@@ -127,13 +127,13 @@ fn a_ring_that_is_offered_for_a_subscription_that_has_just_ended_is_let_go() {
     let node = sim.start(placed(&config, 1));
     let first = sim.subscribe(node, &["other"]);
     sim.run_for(seconds(1));
-    sim.unsubscribe(first);
+    sim.subscription(first).unsubscribe();
     sim.run_for(seconds(1));
     // The publisher then finds both requests at once.
     sim.faults().pause(publisher, millis(10));
     let brief = sim.subscribe(node, &["*"]);
     sim.run_for(micros(500));
-    sim.unsubscribe(brief);
+    sim.subscription(brief).unsubscribe();
     sim.run_for(seconds(1));
     sim.finish();
 }

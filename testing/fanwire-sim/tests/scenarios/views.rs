@@ -38,7 +38,7 @@ fn the_first_view_is_whole_and_a_change_does_not_wait_for_the_next_regular_beaco
     let [first] = &views(sim, watcher)[..] else { panic!("not one view") };
     assert_eq!(first.members, members(sim, &[fixture.publisher], &fixture.nodes[..2]));
 
-    sim.unsubscribe(keys[0]);
+    sim.subscription(keys[0]).unsubscribe();
     sim.run_for(millis(30));
     let [second] = &views(sim, watcher)[..] else { panic!("not one view") };
     assert_eq!(second.members, members(sim, &[fixture.publisher], &fixture.nodes[1..2]));
@@ -91,7 +91,7 @@ fn views_come_to_agree_after_loss_a_crash_and_a_partition() {
             sim.topic(nodes[3], topic);
             sim.run_for(millis(3));
         }
-        sim.unsubscribe(passing);
+        sim.subscription(passing).unsubscribe();
         sim.faults().crash(nodes[4]);
         sim.run_for(seconds(20));
         for watcher in &nodes[..2] {

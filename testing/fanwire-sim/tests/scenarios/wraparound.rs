@@ -93,6 +93,6 @@ fn a_publisher_that_runs_out_of_lane_ids_says_so_and_keeps_its_streams() {
         (fixture.stream(0).delivered, fixture.sim.stream(turned_away, fixture.topic)),
         (10, None)
     );
-    fixture.sim.unsubscribe(fixture.subscriptions[0]);
+    fixture.sim.subscription(fixture.subscriptions[0]).unsubscribe();
     fixture.sim.wait_for_subscribers(fixture.topic, 0);
 }

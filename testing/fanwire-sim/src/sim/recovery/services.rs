@@ -10,6 +10,7 @@ use super::staleness::{can_talk, stale_excuse, users};
 use crate::base::keys::NodeKey;
 use crate::services::{ObjectKind, RequestResults};
 use crate::sim::Sim;
+use crate::sim::access::trace;
 use crate::sim::services::roles;
 use crate::{millis, seconds};
 
@@ -27,7 +28,7 @@ impl Sim {
             if has_converged {
                 program.roles.map.iter().for_each(|member| member.check_copy(&program.services));
             } else {
-                self.trace(|| format!("{node:?} has {:?}", program.services));
+                trace(self, || format!("{node:?} has {:?}", program.services));
             }
         }
         if let Some(outstanding) = first_outstanding(self) {

@@ -15,7 +15,7 @@ fn overtake(consumer: Consumer) {
     sim.faults()
         .sabotage(publisher)
         .expect_policy(other, |it| it.flow.class = TrafficClass::Normal);
-    sim.add_patterns(fixture.subscriptions[0], &["u"]);
+    sim.subscription(fixture.subscriptions[0]).add_patterns(&["u"]);
     sim.wait_for_subscribers(other, 1);
     sim.faults().drop_next(1, |hop| carries_message(hop, 1));
     sim.publish(fixture.topic, [10]);

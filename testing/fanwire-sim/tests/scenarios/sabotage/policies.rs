@@ -56,7 +56,7 @@ fn overrunning_a_node_that_paced_by_names_is_caught() {
 #[should_panic(expected = "matches no pattern")]
 fn a_message_after_the_removal_of_its_pattern_is_caught() {
     let mut fixture = Fixture::with_subscribers(1);
-    fixture.sim.remove_patterns(fixture.subscriptions[0], &["t"]);
+    fixture.sim.subscription(fixture.subscriptions[0]).remove_patterns(&["t"]);
     add_behind_the_checkers_back(&mut fixture);
     fixture.publish(1, 10);
     fixture.sim.run_for(millis(10));
@@ -69,7 +69,7 @@ fn a_backlog_excuses_no_message_that_is_younger_than_the_removal() {
     fixture.sim.faults().stop_polling(fixture.subscriptions[0], millis(300));
     fixture.publish(20, FULL);
     fixture.sim.run_for(millis(100));
-    fixture.sim.remove_patterns(fixture.subscriptions[0], &["t"]);
+    fixture.sim.subscription(fixture.subscriptions[0]).remove_patterns(&["t"]);
     add_behind_the_checkers_back(&mut fixture);
     fixture.sim.faults().sabotage(fixture.nodes[0]).tamper_with_deliveries(|delivery, deliver| {
         if !matches!(delivery, Delivery::Start { .. }) {
@@ -82,7 +82,7 @@ fn a_backlog_excuses_no_message_that_is_younger_than_the_removal() {
 
 /// The node's first subscription gets the pattern `t`, and the oracle is not told.
 fn add_behind_the_checkers_back(fixture: &mut Fixture) {
-    let id = fixture.sim.subscription_id(fixture.subscriptions[0]);
+    let id = fixture.sim.subscription(fixture.subscriptions[0]).id;
     assert!(fixture.sim.call(fixture.nodes[0], |node| node.add_patterns(id, &["t"])));
     fixture.sim.run_for(millis(10));
 }
