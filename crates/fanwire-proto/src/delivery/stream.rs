@@ -233,8 +233,9 @@ impl Stream {
         self.merge.is_some()
     }
 
-    pub fn awaits_replay(&self) -> bool {
-        self.merge.as_ref().is_some_and(|merge| merge.is_awaiting())
+    /// The lane on which the stream awaits retained messages.
+    pub fn replay_lane(&self) -> Option<LaneId> {
+        self.merge.as_ref().filter(|merge| merge.is_awaiting()).map(|merge| merge.lane)
     }
 
     fn start_merge(&mut self, cx: &mut DeliveryContext) -> &mut ReplayMerge {

@@ -128,7 +128,7 @@ impl Streams {
     pub fn open(
         &mut self,
         (id, name): (TopicId, &str),
-        Interest { subscription, added, .. }: Interest,
+        interest @ Interest { subscription, added, .. }: Interest,
         start: u64,
         retained: Range<u64>,
         subscriptions: &Subscriptions,
@@ -139,7 +139,7 @@ impl Streams {
         // younger than the pattern, and all of its messages are owed.
         let owes_all = added <= self.applied_version;
         let start = if owes_all { 1 } else { start };
-        let is_new = self.table.insert((id, name), subscription, options, start) == Some(true);
+        let is_new = self.table.insert((id, name), interest, options, start) == Some(true);
         let (publisher, asked) = (self.publisher, options.history);
         let (first, retained) = (retained.start, retained.end - retained.start);
         if is_new && !owes_all && first > 1 && retained < asked {
@@ -417,10 +417,11 @@ impl Streams {
     /// A subscription has given up a pattern. Closes the streams that it no longer wants.
     pub fn remove_pattern(
         &mut self,
-        subscription: SubscriptionId,
-        pattern: &str,
+        (pattern, interest): (&str, Interest),
         subscriptions: &mut Subscriptions,
     ) {
+        let subscription = interest.subscription;
+        self.table.saved.on_pattern_removed(pattern, interest, subscriptions.version());
         for (id, name) in self.table.matching(subscription, pattern) {
             if subscriptions.interests().matching(&name).all(|it| it.subscription != subscription) {
                 if let Some((stream, _)) = self.get_mut(id, subscription) {

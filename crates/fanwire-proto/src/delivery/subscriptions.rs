@@ -1,5 +1,6 @@
 //! This node's own subscriptions and their patterns.
 
+use std::collections::btree_map::Entry;
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
@@ -27,7 +28,7 @@ struct SubscriptionState {
     options: SubscriptionOptions,
     /// The subscription was created as one that may hold the publisher back.
     binding: bool,
-    patterns: BTreeSet<Box<str>>,
+    patterns: BTreeMap<Box<str>, Interest>,
 }
 
 #[derive(Debug, Default)]
@@ -74,9 +75,9 @@ impl Subscriptions {
         options.passive |= options.max_delay.is_some();
         let (subscription, passive) =
             (SubscriptionId::added_by(self.bump_version()), options.passive);
-        let state = SubscriptionState { options, binding: !passive, patterns: BTreeSet::new() };
+        let state = SubscriptionState { options, binding: !passive, patterns: BTreeMap::new() };
         self.states.insert(subscription, state);
-        patterns.iter().for_each(|pattern| _ = self.change(subscription, pattern, false));
+        patterns.iter().for_each(|pattern| self.insert(subscription, pattern));
         self.in_arrival_order += usize::from(options.arrival);
         self.binding += usize::from(!passive);
         match options.max_delay {
@@ -90,11 +91,11 @@ impl Subscriptions {
     pub fn add_patterns(&mut self, subscription: SubscriptionId, patterns: &[&str]) -> bool {
         let Some(state) = self.states.get(&subscription) else { return true };
         let new: BTreeSet<_> =
-            patterns.iter().filter(|&&it| !state.patterns.contains(it)).collect();
+            patterns.iter().filter(|&&it| !state.patterns.contains_key(it)).collect();
         let has_room = self.interests.len() + new.len() <= MAX_PATTERNS;
         if has_room && !new.is_empty() {
             self.bump_version();
-            new.into_iter().for_each(|pattern| _ = self.change(subscription, pattern, false));
+            new.into_iter().for_each(|pattern| self.insert(subscription, pattern));
         }
         has_room
     }
@@ -104,38 +105,36 @@ impl Subscriptions {
         &mut self,
         subscription: SubscriptionId,
         patterns: &[&'a str],
-    ) -> Vec<&'a str> {
-        self.bump_version();
-        patterns
-            .iter()
-            .copied()
-            .filter(|pattern| self.change(subscription, pattern, true))
-            .collect()
+    ) -> Vec<(&'a str, Interest)> {
+        let version = self.bump_version();
+        let Some(state) = self.states.get_mut(&subscription) else { return Vec::new() };
+        let remove = |&pattern: &&'a str| {
+            let had = state.patterns.remove(pattern)?;
+            self.interests.remove(pattern, subscription);
+            let interest = Interest { added: version, ..had };
+            self.log.push(PatternChange { text: pattern.into(), interest, removed: true });
+            Some((pattern, had))
+        };
+        patterns.iter().filter_map(remove).collect()
     }
 
-    /// Adds or removes one pattern in the present version. Returns whether that changed anything.
-    fn change(&mut self, subscription: SubscriptionId, pattern: &str, removed: bool) -> bool {
-        let Some(state) = self.states.get_mut(&subscription) else { return false };
+    /// Adds a pattern in the present version, unless the subscription has it.
+    fn insert(&mut self, subscription: SubscriptionId, pattern: &str) {
+        let Some(state) = self.states.get_mut(&subscription) else { return };
         let (passive, history) = (!state.binding, state.options.history > 0);
         let interest = Interest { subscription, added: self.version, passive, history };
-        match removed {
-            true if state.patterns.remove(pattern) => {
-                _ = self.interests.remove(pattern, subscription)
-            }
-            false if state.patterns.insert(pattern.into()) => {
-                self.interests.insert(pattern, interest)
-            }
-            _ => return false,
+        if let Entry::Vacant(entry) = state.patterns.entry(pattern.into()) {
+            entry.insert(interest);
+            self.interests.insert(pattern, interest);
+            self.log.push(PatternChange { text: pattern.into(), interest, removed: false });
         }
-        self.log.push(PatternChange { text: pattern.into(), interest, removed });
-        true
     }
 
     pub fn remove(&mut self, subscription: SubscriptionId) {
         let patterns = self.states.get(&subscription).map(|state| state.patterns.clone());
         self.remove_patterns(
             subscription,
-            &Vec::from_iter(patterns.iter().flatten().map(|it| &**it)),
+            &Vec::from_iter(patterns.iter().flatten().map(|(it, _)| &**it)),
         );
         self.merge_accounts.remove(subscription);
         let Some(state) = self.states.remove(&subscription) else { return };
@@ -231,9 +230,9 @@ mod tests {
             (flags, all.shortest_delay(), all.give_up_delay(), all.interests().len())
         });
         let expected = [
-            ((false, true), Some(short), Some(long), 9),
             ((false, true), Some(short), Some(long), 6),
-            ((false, true), Some(long), Some(long), 3),
+            ((false, true), Some(short), Some(long), 4),
+            ((false, true), Some(long), Some(long), 2),
             ((false, false), None, None, 0),
         ];
         assert_eq!(after_each, expected);

@@ -12,6 +12,7 @@ use super::stream::Stream;
 use super::subscriptions::SubscriptionOptions;
 use crate::base::budget::{Budget, Charge, heap_size};
 use crate::base::ids::{SubscriptionId, TopicId, Version};
+use crate::base::interests::Interest;
 use crate::base::time::Time;
 use crate::base::topic_name::{has_wildcard, matches, stem};
 
@@ -55,7 +56,7 @@ pub(crate) struct StreamTable {
     /// The topics by name. It is built when a pattern is first removed, which most programs never do.
     by_name: Option<BTreeMap<Arc<str>, TopicId>>,
     /// Where the streams stood when the publisher fell silent.
-    saved: SavedPositions,
+    pub(super) saved: SavedPositions,
     charge: Charge,
     /// The bytes of the topics and streams, without the index over them.
     entry_bytes: usize,
@@ -105,16 +106,17 @@ impl StreamTable {
         topic.index_of(subscription).map(|index| &topic.streams[index])
     }
 
-    /// Makes sure that a subscription has a stream of a topic. A stream with no saved position
-    /// begins at `start`. Returns whether such a stream was created, or `None` for an impossible
-    /// id.
+    /// Makes sure that a subscription has a stream of a topic, given its `oldest` matching pattern. A
+    /// stream with no saved position begins at `start`. Returns whether such a stream was created,
+    /// or `None` for an impossible id.
     pub(super) fn insert(
         &mut self,
         (id, name): (TopicId, &str),
-        subscription: SubscriptionId,
+        oldest: Interest,
         options: SubscriptionOptions,
         start: u64,
     ) -> Option<bool> {
+        let subscription = oldest.subscription;
         let topic = self.topics.get_or_insert(id, || TopicStreams::new(name))?;
         if topic.index_of(subscription).is_some() {
             return Some(false);
@@ -124,7 +126,7 @@ impl StreamTable {
         if topic.streams.len() == topic.streams.capacity() {
             topic.streams.reserve_exact(1 + topic.streams.len() / 4);
         }
-        let saved = self.saved.get(subscription, id);
+        let saved = self.saved.get(oldest, (id, name));
         topic.streams.push(match saved {
             Some(next) => Stream::new(subscription, options, next).resumed(self.saved.ended),
             None => Stream::new(subscription, options, start),

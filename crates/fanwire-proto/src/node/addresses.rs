@@ -52,7 +52,10 @@ impl AddressTracker {
         if outdated.peek().is_none() {
             return;
         }
-        amplification.credit(observed, size);
+        // A beacon has been credited already.
+        if !matches!(packet, Packet::Beacon(_)) {
+            amplification.credit(observed, size);
+        }
         validated.into_iter().flatten().for_each(|address| amplification.trust(address));
         // An idle peer with two addresses is left alone while nothing waits for it.
         let is_idle = packet.is_discovery()

@@ -110,11 +110,15 @@ fn act(host: &mut Host, input: &mut Input<'_>) {
     }
 }
 
-/// One host stops polling while the next publishes enough to fill a backlog, and so draw holds.
+/// One host stops polling, or hearing too, while the next publishes enough to fill a backlog.
 fn overload(cluster: &mut Cluster, input: &mut Input<'_>) {
     let (stopped, topic) = (input.below(3), input.pick(&TOPICS));
     cluster.hosts[stopped].is_polling = false;
     (0..3).for_each(|_| cluster.hosts[(stopped + 1) % 3].publish(topic, 140_000));
+    for _ in 0..input.pick(&[0, 8]) {
+        cluster.hosts[stopped].loss_mask = u64::MAX;
+        cluster.run_for(Duration::from_millis(10));
+    }
 }
 
 /// The first bytes choose the settings, and the rest are the script.

@@ -15,7 +15,7 @@ fn paused_sub(sandbox: &Sandbox, arguments: &str) -> (Process, PipeReader) {
 
 /// Writes the file `input`, which is larger than every queue and window together.
 fn write_input(sandbox: &Sandbox) -> Vec<u8> {
-    let input = Vec::from(feed::numbered_lines(1..=20_000, 1000));
+    let input = Vec::from(feed::numbered_lines(1..=40_000, 1000));
     sandbox.write("input", &input);
     input
 }

@@ -21,6 +21,7 @@ const MAX_RETRY: Duration = Duration::from_millis(100);
 
 #[derive(Debug)]
 pub(super) struct PageFetcher {
+    lane: LaneId,
     subscription: SubscriptionId,
     transport: Transport,
     pub assembler: FragmentAssembler,
@@ -37,9 +38,10 @@ pub(super) struct PageFetcher {
 }
 
 impl PageFetcher {
-    pub fn new(subscription: SubscriptionId, path: &RxPath) -> Self {
+    pub fn new(lane: LaneId, subscription: SubscriptionId, path: &RxPath) -> Self {
         let is_tcp = path.kind == TransportKind::Tcp;
         Self {
+            lane,
             subscription,
             transport: if is_tcp { Transport::Tcp } else { Transport::Unicast },
             assembler: FragmentAssembler::default(),
@@ -90,7 +92,8 @@ impl PageFetcher {
     /// subscription wants no history once it is removed or its node is closing.
     pub fn cancel_if_unwanted(&mut self, streams: &Streams, cx: &DeliveryContext) {
         let is_awaited = |span: &Span| {
-            streams.table.get(span.topic, self.subscription).is_some_and(Stream::awaits_replay)
+            let stream = streams.table.get(span.topic, self.subscription);
+            stream.and_then(Stream::replay_lane) == Some(self.lane)
         };
         let is_wanted = cx.subscriptions.options(self.subscription).history > 0
             && (self.spans.iter().rev().any(is_awaited)
@@ -129,7 +132,9 @@ impl PageFetcher {
             }
             _ => return ReadResult::Consumed,
         };
+        // A stream whose pattern was removed and added again awaits another replay.
         if let Some((stream, origin)) = streams.get_mut(messages.topic(), self.subscription)
+            && stream.replay_lane() == Some(self.lane)
             && !stream.deliver_replayed(origin, messages, self.transport, cx)
         {
             return ReadResult::Blocked;
@@ -143,7 +148,7 @@ impl PageFetcher {
     fn on_page_end(&mut self, streams: &mut Streams, cx: &mut DeliveryContext) {
         for span in List::<Span>::from_encoded(&self.page).iter() {
             if let Some((stream, _)) = streams.get_mut(span.topic, self.subscription)
-                && stream.give_up_replay(span.numbers.end, |_| true)
+                && stream.give_up_replay(span.numbers.end, |lane| lane == self.lane)
             {
                 streams.flush_topic(span.topic, cx);
             }
@@ -157,12 +162,12 @@ impl PageFetcher {
     }
 
     /// Sends the Fetch packet if it is due.
-    pub fn send(&mut self, lane: LaneId, header: &StatusHeader, cx: &mut FeedbackContext) {
+    pub fn send(&mut self, header: &StatusHeader, cx: &mut FeedbackContext) {
         if self.request.fire(cx.now, MAX_RETRY) {
             let fetch = Fetch {
                 publisher: header.publisher,
                 session: header.session,
-                lane,
+                lane: self.lane,
                 page: self.page_number,
                 last: self.spans.is_empty(),
                 done: self.is_done(),

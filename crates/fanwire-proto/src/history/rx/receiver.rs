@@ -22,7 +22,7 @@ pub(super) struct ReplayReceiver {
 
 impl ReplayReceiver {
     pub fn new(id: LaneId, subscription: SubscriptionId, path: &RxPath) -> Self {
-        let fetcher = PageFetcher::new(subscription, path);
+        let fetcher = PageFetcher::new(id, subscription, path);
         Self { lane: LaneReceiver::control(id, path), fetcher, path: *path }
     }
 
@@ -75,7 +75,7 @@ impl ReplayReceiver {
             let round_trip = self.path.round_trip;
             self.lane.send_feedback(&StatusHeader { round_trip, ..*header }, cx);
         }
-        self.fetcher.send(self.lane.id, header, cx);
+        self.fetcher.send(header, cx);
     }
 
     pub fn deadline(&self) -> Time {

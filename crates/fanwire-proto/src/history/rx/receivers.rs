@@ -8,7 +8,7 @@ use crate::base::ids::LaneId;
 use crate::base::limits::MAX_PATTERNS;
 use crate::base::pool::Pool;
 use crate::base::time::Time;
-use crate::delivery::{DeliveryContext, Streams};
+use crate::delivery::{DeliveryContext, Stream, Streams};
 use crate::lane::rx::{FeedbackContext, LaneContext, ReceiveWindow, RxPath, StatusHeader};
 use crate::transport::Via;
 use crate::wire::{Data, Heartbeat, Retained, Span};
@@ -54,8 +54,12 @@ impl ReplayReceivers {
         if offer.lane <= self.fully_offered || self.replays.len() > MAX_REPLAYS {
             return;
         }
-        let awaited = accept_offer(offer, streams, cx).into_iter();
-        let spans = awaited.map(|numbers| Span { topic: offer.topic, numbers });
+        // Each added pattern brings an offer, but only the first replay has pinned what is awaited.
+        let stream = streams.table.get(offer.topic, offer.subscription);
+        let is_repeat =
+            stream.and_then(Stream::replay_lane).is_some_and(|it| self.replays.contains_key(&it));
+        let awaited = if is_repeat { Vec::new() } else { accept_offer(offer, streams, cx) };
+        let spans = awaited.into_iter().map(|numbers| Span { topic: offer.topic, numbers });
         let new = || ReplayReceiver::new(offer.lane, offer.subscription, path);
         self.replays.entry(offer.lane).or_insert_with(new).fetcher.spans.extend(spans);
     }

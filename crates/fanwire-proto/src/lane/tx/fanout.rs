@@ -104,7 +104,8 @@ impl Fanout {
             let is_link = matches!(receiver.route, Route::Link(_));
             let due = packets_due(now, receiver, buffer, promised);
             let batch = due.start..due.end.min(due.start + core.pacer.batch_packets);
-            let bytes = if is_allowed || is_link { u64::MAX } else { limiter.available_bytes(now) };
+            let is_unlimited = is_link || (is_allowed && !receiver.is_set_aside);
+            let bytes = if is_unlimited { u64::MAX } else { limiter.available_bytes(now) };
             let allowed = buffer.prefix(batch.clone(), bytes);
             let is_announced = announce_drop(core.id, receiver, tx);
             let sendable = if is_announced { allowed.clone() } else { batch.start..batch.start };

@@ -118,7 +118,7 @@ impl Inbound {
         let removed = self.subscriptions_mut().remove_patterns(subscription, patterns);
         for RemotePublisher { streams, .. } in self.publishers.values_mut() {
             let subscriptions = &mut self.resources.subscriptions;
-            removed.iter().for_each(|it| streams.remove_pattern(subscription, it, subscriptions));
+            removed.iter().for_each(|&it| streams.remove_pattern(it, subscriptions));
         }
         removed.len()
     }

@@ -80,7 +80,9 @@ fn a_subscription_that_passes_for_passive_is_caught() {
         {
             // The one pattern ends with its flags, its length and "t".
             let mut bytes = datagram.bytes.to_vec();
-            let length = bytes.windows(2).rposition(|pair| pair == b"\x01t").unwrap();
+            let Some(length) = bytes.windows(2).rposition(|pair| pair == b"\x01t") else {
+                continue;
+            };
             bytes[length - 1] ^= 1;
             datagram.bytes = bytes.into();
         }

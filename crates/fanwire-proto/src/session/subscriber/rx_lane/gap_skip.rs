@@ -24,10 +24,11 @@ impl GapSkipReader {
         Self { max_delay, reader, next: 0 }
     }
 
-    /// The longest `max_delay` whose reader has read a later packet than this one.
+    /// The longest `max_delay` whose reader has read all of this packet, or some of a later one.
     #[inline]
     pub fn overtaking(readers: &[Self], packet: u64) -> Option<Duration> {
-        readers.iter().rfind(|it| it.reader.last_read > packet).map(|it| it.max_delay)
+        let is_past = |it: &&Self| it.reader.last_read >= packet && it.next > packet;
+        readers.iter().rfind(is_past).map(|it| it.max_delay)
     }
 
     /// Reads up to the first gap that is younger than `max_delay`, and returns when that expires.
