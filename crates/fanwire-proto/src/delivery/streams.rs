@@ -155,8 +155,9 @@ impl Streams {
         is_new
     }
 
-    /// The oldest pattern of each subscription that a frame which names a topic is for. A Bind frame
-    /// is for the subscriptions of its lane, and any other for the patterns that its barrier lists.
+    /// The oldest matching pattern of each subscription that a frame which names a topic is for. A
+    /// Bind frame is for the subscriptions of its lane, and any other for those with a pattern that
+    /// its barrier lists.
     fn addressees(
         &self,
         name: &str,
@@ -167,11 +168,10 @@ impl Streams {
             Some(scope) => it.added <= self.version_in_force && scope.serves(it.subscription),
             None => self.begun.since < it.added && it.added <= self.begun.version,
         };
-        let mut interests: Vec<_> =
-            cx.subscriptions.interests().matching(name).filter(is_addressed).collect();
+        let mut interests: Vec<_> = cx.subscriptions.interests().matching(name).collect();
         interests.sort_unstable();
-        interests.dedup_by_key(|interest| interest.subscription);
-        interests
+        let by_subscription = interests.chunk_by(|a, b| a.subscription == b.subscription);
+        by_subscription.filter(|own| own.iter().any(is_addressed)).map(|own| own[0]).collect()
     }
 
     /// Whether `bind_topic` has the memory that it needs. If not, the frame that names the topic

@@ -203,13 +203,14 @@ fn subscribers_at(now: Time, publisher: NodeKey, route: Route, oracle: &Oracle) 
 
 /// Control lanes are outside every rate limit.
 pub(crate) fn is_control_lane(data: &Data<'_>) -> bool {
-    data.frames.into_iter().next().is_some_and(|frame| {
+    // Both kinds of lane carry Max stall frames.
+    let mut frames = data.frames.into_iter();
+    frames.find(|frame| !matches!(frame, Frame::MaxStall { .. })).is_some_and(|frame| {
         !matches!(
             frame,
             Frame::Run(_)
                 | Frame::Fragment(_)
                 | Frame::Bind { .. }
-                | Frame::MaxStall { .. }
                 | Frame::Barrier { .. }
                 | Frame::RegionView(_)
         )

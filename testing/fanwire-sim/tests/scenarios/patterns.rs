@@ -2,7 +2,7 @@
 
 use fanwire_proto::Config;
 use fanwire_proto::wire::{Frame, Packet};
-use fanwire_sim::{Consumer, NetworkConditions, Sim, micros, millis, seconds};
+use fanwire_sim::{Consumer, NetworkConditions, Sim, SubscriptionKey, micros, millis, seconds};
 
 use crate::fixture::{FULL, Fixture, SHORT_QUEUE, data, delivered_and_lost, on_every_path};
 
@@ -165,4 +165,51 @@ fn a_join_to_many_topics_goes_in_slices_between_the_messages_of_the_others() {
         assert!(delays.iter().all(|&delay| delay < millis(2)), "{delays:?}");
         fixture.sim.finish();
     });
+}
+
+/// Changes the patterns while the publisher is timed out. Returns the stream's start and its losses.
+fn change_during_a_time_out(change: impl FnOnce(&mut Sim, SubscriptionKey)) -> (u64, u64) {
+    let mut fixture = Fixture::with_subscribers(1);
+    fixture.publish(2, 10);
+    fixture.sim.run_until_caught_up();
+    fixture.sim.faults().partition(fixture.publisher, fixture.nodes[0], seconds(10));
+    fixture.sim.run_for(seconds(8));
+    assert_eq!(fixture.stream(0).timeouts, 1);
+    fixture.publish(3, 10);
+    change(&mut fixture.sim, fixture.subscriptions[0]);
+    fixture.sim.run_for(seconds(5));
+    fixture.publish(1, 10);
+    fixture.sim.run_until_caught_up();
+    (fixture.stream(0).start, fixture.stream(0).lost())
+}
+
+#[test]
+fn a_timed_out_stream_goes_on_only_if_some_pattern_has_matched_it_throughout() {
+    let taken_over = change_during_a_time_out(|sim, key| {
+        for [new, old] in [["*", "t"], ["**", "*"]] {
+            sim.subscription(key).add_patterns(&[new]);
+            sim.subscription(key).remove_patterns(&[old]);
+        }
+    });
+    let added_again = change_during_a_time_out(|sim, key| {
+        sim.subscription(key).remove_patterns(&["t"]);
+        sim.subscription(key).add_patterns(&["t"]);
+    });
+    assert_eq!([taken_over, added_again], [(1, 3), (6, 0)]);
+}
+
+#[test]
+fn a_second_matching_pattern_does_not_disturb_a_history_that_is_under_way() {
+    let config = Config { retain: 20, ..Config::default() };
+    let mut fixture = Fixture::new(config.clone(), &[]);
+    fixture.publish(20, FULL);
+    let node = fixture.sim.start(config);
+    let key = fixture.sim.subscribe_as(node, &["t"], Consumer { history: 20, ..SHORT_QUEUE });
+    fixture.sim.faults().stop_polling(key, seconds(1));
+    fixture.sim.wait_for_subscribers(fixture.topic, 1);
+    // The second offer no longer has the messages that the stream awaits.
+    fixture.publish(20, FULL);
+    fixture.sim.subscription(key).add_patterns(&["*"]);
+    fixture.sim.run_until_caught_up();
+    assert_eq!(delivered_and_lost(&fixture.sim, key, fixture.topic), (40, 0));
 }

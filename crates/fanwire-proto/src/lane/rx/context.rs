@@ -33,8 +33,8 @@ pub(crate) struct RxPath {
     pub round_trip: RttEstimator,
     /// The size of the publisher's largest packet.
     pub datagram: usize,
-    /// The publisher's `max-stall`.
-    pub max_stall: Option<Duration>,
+    /// Several tries of a NAK must fit this: the publisher's `max-stall`, or `node-timeout` if less.
+    pub repair_time: Duration,
     pub kind: TransportKind,
     /// The publisher sends a lane by unicast while multicast is down.
     pub falls_back: bool,

@@ -25,10 +25,14 @@ const MAX_HOLD_DOWN: Duration = Duration::from_secs(64);
 /// A longer silence restarts the hold-down. The publisher tries the group once a second.
 const MAX_RECOVERY_SILENCE: Duration = Duration::from_secs(3);
 
+/// A probe that follows a pause this long is the first of a series.
+const PROBE_PAUSE: Duration = Duration::from_secs(1);
+
 #[derive(Debug)]
 pub(crate) struct MulticastHealth {
     is_down: bool,
     last_heard: Time,
+    last_probe: Time,
     heard_since_probe: bool,
     /// The probes in a row that came by unicast alone, and the time of the first.
     missed_probes: u32,
@@ -44,6 +48,7 @@ impl MulticastHealth {
         Self {
             is_down,
             last_heard: Time::ZERO,
+            last_probe: Time::ZERO,
             heard_since_probe: false,
             missed_probes: 0,
             first_missed: Time::ZERO,
@@ -80,8 +85,14 @@ impl MulticastHealth {
         !self.is_down
     }
 
+    /// Whether a probe that came now would be the first of a series.
+    pub fn is_first_probe(&self, now: Time) -> bool {
+        now - self.last_probe >= PROBE_PAUSE
+    }
+
     /// A heartbeat has come by unicast. Returns whether that takes multicast down.
     pub fn on_probe(&mut self, now: Time) -> bool {
+        self.last_probe = now;
         let is_paired =
             std::mem::take(&mut self.heard_since_probe) && now - self.last_heard < PROBE_SPREAD;
         if self.is_down || is_paired {

@@ -27,8 +27,8 @@ pub(super) struct NakTimer {
     pub group_size: u16,
     /// The fraction of this node's recent losses that other receivers had too.
     shared_loss: f64,
-    /// Each try of a NAK waits for a backoff, and several tries must fit the publisher's
-    /// `max-stall`.
+    /// Each try of a NAK waits for a backoff, and several tries must fit the path's
+    /// `repair_time`.
     max_backoff: Duration,
     /// Likewise for the wait between two tries, since duplicates can inflate the round trip.
     max_retry: Duration,
@@ -43,12 +43,12 @@ pub(super) struct NakTimer {
 }
 
 impl NakTimer {
-    pub fn new(group_size: u16, max_stall: Option<Duration>) -> Self {
+    pub fn new(group_size: u16, repair_time: Duration) -> Self {
         Self {
             group_size,
             shared_loss: 1.0,
-            max_backoff: max_stall.map_or(MAX_BACKOFF, |stall| MAX_BACKOFF.min(stall / 8)),
-            max_retry: max_stall.map_or(Duration::MAX, |stall| stall / 4),
+            max_backoff: MAX_BACKOFF.min(repair_time / 8),
+            max_retry: repair_time / 4,
             paused_until: Time::ZERO,
             last_retried: None,
             last_sampled_nak: Time::ZERO,
@@ -126,13 +126,13 @@ mod tests {
     fn a_nak_is_repeated_within_the_publishers_max_stall_however_long_the_round_trip_seems() {
         let (max_stall, mut round_trip) = (Duration::from_millis(100), RttEstimator::default());
         (0..10).for_each(|_| round_trip.on_spurious_retry());
-        assert!(NakTimer::new(1, None).retry_after(round_trip, 1) > max_stall);
-        assert!(NakTimer::new(1, Some(max_stall)).retry_after(round_trip, 1) * 3 < max_stall);
+        assert!(NakTimer::new(1, Duration::MAX).retry_after(round_trip, 1) > max_stall);
+        assert!(NakTimer::new(1, max_stall).retry_after(round_trip, 1) * 3 < max_stall);
     }
 
     #[test]
     fn a_receiver_whose_losses_are_not_shared_stops_backing_off() {
-        let (mut timer, mut rng) = (NakTimer::new(200, None), Rng::new(1));
+        let (mut timer, mut rng) = (NakTimer::new(200, Duration::MAX), Rng::new(1));
         assert!(!timer.backoff(RttEstimator::default(), &mut rng).is_zero());
         (0..7).for_each(|_| timer.on_repair(Via::Unicast));
         assert!(timer.backoff(RttEstimator::default(), &mut rng).is_zero());

@@ -75,7 +75,7 @@ impl LaneReceiver {
             is_data_lane: true,
             gaps: LossDetector::new(first),
             skew: SkewTracker::ONE_NETWORK,
-            nak_timer: NakTimer::new(group_size, path.max_stall),
+            nak_timer: NakTimer::new(group_size, path.repair_time),
             congestion: CongestionControl::new(path.datagram),
             reorder: ReorderBuffer::new(first),
             offset: 0,

@@ -2,6 +2,7 @@
 //! reached (wire format, "Sessions", "Migration" and "Unreachable publishers").
 
 use std::net::SocketAddr;
+use std::time::Duration;
 
 use super::connector::Connector;
 use super::handshake::{SubscribeParams, SubscriberHandshake};
@@ -118,11 +119,11 @@ impl PublisherConnection {
     }
 
     /// The path of a session that `welcome` opens.
-    pub fn path(&self, welcome: &Welcome) -> RxPath {
+    pub fn path(&self, welcome: &Welcome, node_timeout: Duration) -> RxPath {
         RxPath {
             round_trip: self.round_trip,
             datagram: usize::from(welcome.datagram).max(BASE_PACKET),
-            max_stall: welcome.max_stall,
+            repair_time: node_timeout.min(welcome.max_stall.unwrap_or(Duration::MAX)),
             kind: self.connector.kind,
             falls_back: self.connector.is_auto(),
         }

@@ -1,5 +1,7 @@
 //! The state that the sessions with all publishers share, and how a call borrows it.
 
+use std::time::Duration;
+
 use super::socket_ops::PendingSocketOps;
 use crate::base::budget::Budget;
 use crate::base::config::Config;
@@ -25,6 +27,7 @@ pub(crate) struct RxContext<'a> {
 pub(super) struct LocalNode {
     pub id: NodeId,
     pub datagram: usize,
+    pub node_timeout: Duration,
 }
 
 /// What the subscribing half owns on behalf of all publishers.
@@ -48,7 +51,11 @@ impl RxResources {
             budgets: DeliveryBudgets::new(budget),
             socket_ops: PendingSocketOps::default(),
             rng: Rng::new(seed),
-            local: LocalNode { id: own_id, datagram: config.datagram },
+            local: LocalNode {
+                id: own_id,
+                datagram: config.datagram,
+                node_timeout: config.node_timeout,
+            },
         }
     }
 

@@ -161,7 +161,8 @@ impl RemotePublisher {
 
     fn open_session(&mut self, welcome: &Welcome, cx: &mut SessionContext) {
         self.abandon_session(cx);
-        self.session = Some(RxSession::new(welcome.session, self.connection.path(welcome)));
+        let path = self.connection.path(welcome, cx.local.node_timeout);
+        self.session = Some(RxSession::new(welcome.session, path));
         for (offer, reader) in std::mem::take(&mut self.early_rings) {
             self.on_ring(offer, reader);
         }
