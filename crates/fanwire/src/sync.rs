@@ -2,7 +2,7 @@
 
 use std::collections::{HashSet, VecDeque};
 use std::sync::atomic::{AtomicBool, Ordering, fence};
-use std::sync::{Condvar, Mutex};
+use std::sync::{Condvar, Mutex, PoisonError};
 use std::task::Waker;
 use std::time::Duration;
 
@@ -25,16 +25,22 @@ impl WakeRequest {
         self.0.store(false, Ordering::Relaxed);
     }
 
-    /// A cheap hint that may lag. Only [`take`](Self::take) is sure.
+    /// A cheap hint that may lag.
     #[inline]
     pub fn seems_raised(&self) -> bool {
         self.0.load(Ordering::Relaxed)
     }
 
+    /// For a thread that has made work, and will either do that work or take the request.
+    #[inline]
+    pub fn is_raised(&self) -> bool {
+        fence(Ordering::SeqCst);
+        self.seems_raised()
+    }
+
     #[inline]
     pub fn take(&self) -> bool {
-        fence(Ordering::SeqCst);
-        self.seems_raised() && self.0.swap(false, Ordering::Relaxed)
+        self.is_raised() && self.0.swap(false, Ordering::Relaxed)
     }
 }
 
@@ -68,12 +74,19 @@ impl Tasks {
     }
 }
 
+#[derive(Debug, Default)]
+struct SignalState {
+    generation: u64,
+    /// Notifying a condition variable is a system call, even if no thread waits on it.
+    sleepers: usize,
+}
+
 /// An event count, on which threads sleep and tasks wait. A notification with no waiter costs a
 /// fence.
 #[derive(Debug, Default)]
 pub(crate) struct Signal {
     request: WakeRequest,
-    generation: Mutex<u64>,
+    state: Mutex<SignalState>,
     changed: Condvar,
     tasks: Mutex<Tasks>,
 }
@@ -84,9 +97,9 @@ pub(crate) struct WaitToken(u64);
 
 impl Signal {
     pub fn listen(&self) -> WaitToken {
-        let generation = lock(&self.generation);
+        let state = lock(&self.state);
         self.request.raise();
-        WaitToken(*generation)
+        WaitToken(state.generation)
     }
 
     /// As [`listen`](Self::listen), for a task.
@@ -97,14 +110,22 @@ impl Signal {
     }
 
     pub fn wait(&self, token: WaitToken, timeout: Duration) {
-        let unchanged = |generation: &mut u64| *generation == token.0;
-        drop(self.changed.wait_timeout_while(lock(&self.generation), timeout, unchanged));
+        let mut state = lock(&self.state);
+        state.sleepers += 1;
+        let unchanged = |state: &mut SignalState| state.generation == token.0;
+        let woken = self.changed.wait_timeout_while(state, timeout, unchanged);
+        woken.unwrap_or_else(PoisonError::into_inner).0.sleepers -= 1;
     }
 
     pub fn notify(&self) {
         if self.request.take() {
-            *lock(&self.generation) += 1;
-            self.changed.notify_all();
+            let mut state = lock(&self.state);
+            state.generation += 1;
+            let has_sleepers = state.sleepers > 0;
+            drop(state);
+            if has_sleepers {
+                self.changed.notify_all();
+            }
             // The lock is not held across a wake-up: an executor may poll the task inside its
             // waker, and the task then asks again.
             let count = lock(&self.tasks).queue.len();

@@ -1,4 +1,4 @@
-//! What threads use to share data and to wake each other: a lock, a queue, and poll sets.
+//! What threads use to share data and to wake each other: a lock, a queue, timers and poll sets.
 //!
 //! It uses no other module of this crate.
 
@@ -8,4 +8,4 @@ mod wait;
 
 pub use self::lock::{Lock, LockGuard, RawLock, lock};
 pub use self::spsc::{SpscGauge, SpscReader, SpscWriter, spsc_queue};
-pub use self::wait::{Epoll, PollSet, Ready, Waker};
+pub use self::wait::{Epoll, PollSet, Ready, Timer, Waker};

@@ -6,6 +6,9 @@ use std::time::Duration;
 use std::{fmt, io, ptr};
 
 use rustix::event::{EventfdFlags, Timespec, epoll, eventfd};
+use rustix::time::{
+    Itimerspec, TimerfdClockId, TimerfdFlags, TimerfdTimerFlags, timerfd_create, timerfd_settime,
+};
 
 /// A descriptor that is readable from a [`wake`](Self::wake) until the next [`clear`](Self::clear).
 #[derive(Debug)]
@@ -41,6 +44,34 @@ impl From<OwnedFd> for Waker {
 
 impl AsFd for Waker {
     #[inline]
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.0.as_fd()
+    }
+}
+
+/// A descriptor that is readable from its deadline until it is given another.
+#[derive(Debug)]
+pub struct Timer(OwnedFd);
+
+impl Timer {
+    /// A timer with no deadline.
+    pub fn new() -> io::Result<Self> {
+        Ok(Self(timerfd_create(TimerfdClockId::Monotonic, TimerfdFlags::CLOEXEC)?))
+    }
+
+    /// Sets the deadline, on the clock of [`monotonic_ns`](crate::monotonic_ns).
+    pub fn set(&self, deadline_ns: u64) {
+        // To the kernel, a deadline of zero means none.
+        let deadline = Duration::from_nanos(deadline_ns.max(1));
+        let it_value =
+            Timespec { tv_sec: deadline.as_secs() as _, tv_nsec: deadline.subsec_nanos() as _ };
+        let setting = Itimerspec { it_interval: Timespec::default(), it_value };
+        // This fails only for a malformed time.
+        let _ = timerfd_settime(&self.0, TimerfdTimerFlags::ABSTIME, &setting);
+    }
+}
+
+impl AsFd for Timer {
     fn as_fd(&self) -> BorrowedFd<'_> {
         self.0.as_fd()
     }
@@ -187,6 +218,17 @@ impl Epoll {
         let mut events = epoll::EventFlags::IN;
         events.set(epoll::EventFlags::OUT, watch);
         Ok(epoll::modify(&self.0, fd, epoll::EventData::new_u64(token), events)?)
+    }
+
+    /// Starts or stops watching an added descriptor for reading.
+    pub fn watch_read(&self, fd: BorrowedFd<'_>, token: u64, watch: bool) -> io::Result<()> {
+        let events = if watch { epoll::EventFlags::IN } else { epoll::EventFlags::empty() };
+        Ok(epoll::modify(&self.0, fd, epoll::EventData::new_u64(token), events)?)
+    }
+
+    /// Sleeps until a descriptor is ready, or a signal comes.
+    pub fn wait(&self) {
+        let _ = epoll::wait(&self.0, &mut [MaybeUninit::uninit(); 1], None);
     }
 
     /// Replaces the contents of `ready` with some of what is ready now. It does not wait.

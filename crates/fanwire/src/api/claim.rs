@@ -4,7 +4,7 @@ use std::ops::{Deref, DerefMut};
 
 use fanwire_sys::LockGuard;
 
-use crate::runtime::driver::{Driver, ThreadShared};
+use crate::runtime::driver::{Driver, ThreadShared, handover};
 use crate::runtime::queues::publish_queue::PublishWriter;
 use crate::runtime::reactor::Reactor;
 
@@ -78,7 +78,9 @@ impl<'a> Claim<'a> {
             Some(ClaimBuffer::Queued(mut queue, threaded)) => {
                 let should_wake = queue.commit(more_follows);
                 drop(queue);
-                if should_wake {
+                if !more_follows {
+                    handover::send_queued(self.driver, threaded);
+                } else if should_wake {
                     self.driver.wake_reactor(threaded);
                 }
             }

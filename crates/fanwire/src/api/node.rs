@@ -194,7 +194,10 @@ impl Node {
     ) -> Result<Feed> {
         // `fill` may own handles, so it must not be dropped under the lock.
         let id = self.driver.change(|reactor| reactor.topic(topic, policy, &self.settings))?;
-        let link = self.driver.lock()?.feeds.insert(id, topic, Box::new(fill));
+        let mut reactor = self.driver.lock()?;
+        reactor.has_callbacks = true;
+        let link = reactor.feeds.insert(id, topic, Box::new(fill));
+        drop(reactor);
         Ok(Feed::new(self.driver.clone(), link))
     }
 
@@ -287,7 +290,7 @@ impl Node {
         if driver.is_stopped() {
             return Err(Error::Closed);
         }
-        let timers = is_caller_driven.then(|| reactor.prepare_sleep());
+        let timers = is_caller_driven.then(|| reactor.prepare_sleep() - now());
         let retry = driver.refused.swap(false, Ordering::Relaxed).then_some(RETRY_REFUSED);
         Ok(timers.into_iter().chain(retry).min())
     }

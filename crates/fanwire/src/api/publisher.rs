@@ -8,7 +8,7 @@ use fanwire_proto::{PublishError, TopicId, WhenFull};
 
 use super::claim::{Claim, ClaimBuffer};
 use crate::error::{Error, Result};
-use crate::runtime::driver::Driver;
+use crate::runtime::driver::{Driver, handover};
 use crate::runtime::large_message::{self, LARGE_MESSAGE};
 use crate::runtime::reactor::Reactor;
 
@@ -235,7 +235,10 @@ impl Publisher {
                 if written.is_ok() { queue.commit(more_follows) } else { queue.take_unsignalled() };
             if should_wake {
                 drop(queue);
-                self.driver.wake_reactor(threaded);
+                match written.is_ok() && !more_follows {
+                    true => handover::send_queued(&self.driver, threaded),
+                    false => self.driver.wake_reactor(threaded),
+                }
             }
             return written;
         }

@@ -136,9 +136,13 @@ impl NodeIo {
             .for_each(|notice| node.telemetry_writer().notice(now, notice));
     }
 
-    /// Readies the sockets for a sleep, and returns the time by which the sleep must end.
-    pub fn prepare_sleep(&mut self) -> Time {
+    /// Any socket may end a sleep, so the next read polls them all.
+    pub fn expect_sleep(&mut self) {
         self.poller.expect_sleep();
+    }
+
+    /// The time by which a sleep must end.
+    pub fn deadline(&self) -> Time {
         self.sockets.deadline().min(self.monitor.deadline())
     }
 
@@ -147,7 +151,7 @@ impl NodeIo {
         &self.registry.polled
     }
 
-    /// One descriptor for all the sockets, for an application's event loop.
+    /// One descriptor for all the sockets.
     pub fn epoll(&mut self) -> io::Result<Arc<Epoll>> {
         self.registry.epoll(&mut self.sockets)
     }

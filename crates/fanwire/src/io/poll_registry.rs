@@ -15,7 +15,7 @@ pub(super) const FIRST_SOCKET: usize = 1;
 #[derive(Debug)]
 pub(super) struct PollRegistry {
     pub polled: PollSet,
-    /// Made only for an application that asks for it, since it adds work to every packet's arrival.
+    /// Made only when it is asked for, since it adds work to every packet's arrival.
     epoll: Option<Arc<Epoll>>,
     /// The sockets that are watched for room to write.
     full: [FullSockets; 2],
@@ -38,7 +38,7 @@ impl PollRegistry {
         }
     }
 
-    /// Errors from the application's epoll set are ignored, as the node's timers still wake it.
+    /// Errors from the epoll set are ignored, as the node's timers still wake it.
     #[cold]
     fn update(&mut self, sockets: &mut Sockets) {
         // Every socket is added again. The epoll set has already dropped those that were closed,

@@ -155,7 +155,6 @@ impl SocketPoller {
         count == SLOTS
     }
 
-    /// Any socket may end the sleep, so the next duty cycle polls them all.
     pub fn expect_sleep(&mut self) {
         self.polled_at = Time::ZERO;
     }

@@ -18,3 +18,17 @@ pub(crate) fn run_callback<T>(work: impl FnOnce() -> T) -> Option<T> {
     IN_CALLBACK.set(before);
     result.ok()
 }
+
+thread_local!(static IS_NODE_THREAD: Cell<bool> = const { Cell::new(false) });
+
+/// Whether this is the thread of some node, or stands in for one. An executor may poll a task
+/// there, inside its waker, while the reactor is locked.
+pub(super) fn is_node_thread() -> bool {
+    IS_NODE_THREAD.get()
+}
+
+pub(super) fn as_node_thread(work: impl FnOnce()) {
+    let before = IS_NODE_THREAD.replace(true);
+    work();
+    IS_NODE_THREAD.set(before);
+}

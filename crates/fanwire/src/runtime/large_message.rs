@@ -6,10 +6,9 @@
 
 use fanwire_proto::{PublishError, TopicId};
 
-use super::callback::is_in_callback;
+use super::callback::{is_in_callback, is_node_thread};
 use super::driver::{Driver, ThreadShared};
 use super::reactor::Reactor;
-use super::thread::is_node_thread;
 use crate::error::Result;
 use crate::io::clock::now;
 

@@ -68,6 +68,8 @@ pub(crate) struct Reactor {
     /// What the application publishes. Only a node on its own thread has this queue.
     pub publish_queue: Option<PublishReader>,
     pub feeds: Feeds,
+    /// The node has had a feed or a live object of the application's, whose code a cycle may run.
+    pub has_callbacks: bool,
     /// Where the protocol delivers to.
     pub sink: SubscriptionSink,
     pub view_source: ViewSource,
@@ -96,7 +98,6 @@ impl Reactor {
         let has_unread = rings_have_more || read.has_more;
         if let Some(queue) = &mut self.publish_queue {
             queue.drain_into(now, &mut self.node);
-            queue.apply_flush(&mut self.node);
         } else if now < self.reclaim_due && self.is_idle(now) {
             // Most cycles of a spinning node end here, the cycle that brings a message included.
             if read.is_rings_only && !has_unread && !self.node.stats().has_latency_budget() {
@@ -105,6 +106,27 @@ impl Reactor {
             return has_unread;
         }
         self.send_all(now, flush) || has_unread
+    }
+
+    /// Whether an application thread may run a duty cycle in place of the node's own. It must not
+    /// meet the application's code there, which may want a lock that the thread holds, nor the slow
+    /// work of closing or of freeing memory.
+    pub fn may_run_on_any_thread(&self, now: Time) -> bool {
+        !self.has_callbacks && self.shutdown.is_open() && now < self.reclaim_due
+    }
+
+    /// Runs a duty cycle that polls every socket. Returns whether another is needed at once.
+    pub fn do_work_after_sleep(&mut self) -> bool {
+        self.io.iter_mut().for_each(NodeIo::expect_sleep);
+        self.do_work(None, true)
+    }
+
+    /// Runs a duty cycle that reads no socket. Returns whether another is needed at once.
+    pub fn send_queued(&mut self, now: Time) -> bool {
+        if let Some(queue) = &mut self.publish_queue {
+            queue.drain_into(now, &mut self.node);
+        }
+        self.send_all(now, true)
     }
 
     /// The second half of a duty cycle. Returns whether more could be sent at once.
@@ -211,16 +233,17 @@ impl Reactor {
             || self.publish_queue.as_ref().is_some_and(PublishReader::has_work)
     }
 
-    /// Asks the rings' writers for a wake-up, and returns how long the node may sleep if nothing
+    /// Asks the rings' writers for a wake-up, and returns until when the node may sleep if nothing
     /// arrives.
-    pub fn prepare_sleep(&mut self) -> Duration {
+    pub fn prepare_sleep(&mut self) -> Time {
         // A socket or a timer may end the sleep, and a poll of the rings would see neither.
         self.fast_poll.end();
-        let mut deadline = self.node.deadline();
+        let mut deadline = self.node.deadline().min(self.reclaim_due);
         if let Some(io) = &mut self.io {
-            deadline = deadline.min(io.prepare_sleep()).min(self.sink.services.deadline());
+            io.expect_sleep();
+            deadline = deadline.min(io.deadline()).min(self.sink.services.deadline());
         }
-        if self.node.prepare_sleep() { deadline - now() } else { Duration::ZERO }
+        if self.node.prepare_sleep() { deadline } else { Time::ZERO }
     }
 
     /// Copies the descriptors to sleep on, with the waker first.
@@ -370,6 +393,7 @@ impl Reactor {
             io: Some(io),
             publish_queue: None,
             feeds: Feeds::default(),
+            has_callbacks: false,
             shutdown: Shutdown::default(),
             fast_poll: FastPoll::default(),
             heap_trimmer: HeapTrimmer::default(),

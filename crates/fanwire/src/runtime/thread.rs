@@ -1,6 +1,5 @@
 //! The thread of a node that runs by itself.
 
-use std::cell::Cell;
 use std::mem;
 use std::sync::atomic::Ordering;
 use std::sync::{Arc, mpsc};
@@ -10,6 +9,7 @@ use std::time::Duration;
 use fanwire_proto::Time;
 use fanwire_sys::{LockGuard, PollSet, allowed_cpus, pin_to_cpu, spawn_thread, tighten_timers};
 
+use super::callback::as_node_thread;
 use super::driver::{Driver, ThreadShared};
 use super::reactor::Reactor;
 use crate::error::{Error, Result};
@@ -22,13 +22,6 @@ const YIELDS: usize = 100;
 /// How often a spinning reactor wakes the threads that wait for progress. Most of its duty cycles
 /// change nothing.
 const PROGRESS_INTERVAL: Duration = Duration::from_micros(50);
-
-thread_local!(static IS_NODE_THREAD: Cell<bool> = const { Cell::new(false) });
-
-/// Whether this is the thread of some node. An executor may poll a task there, inside its waker.
-pub(super) fn is_node_thread() -> bool {
-    IS_NODE_THREAD.get()
-}
 
 /// Wakes every waiting thread when the node's thread ends, even by a panic.
 struct ReleaseWaiters<'a>(&'a Driver);
@@ -44,12 +37,11 @@ pub(crate) fn spawn(driver: Arc<Driver>, settings: &Settings) -> Result<JoinHand
     let (report, scheduled) = mpsc::sync_channel(1);
     let settings = settings.clone();
     let body = move || {
-        IS_NODE_THREAD.set(true);
         let _release = ReleaseWaiters(&driver);
         let outcome = apply_scheduling(&settings);
         let may_run = outcome.is_ok();
         if report.send(outcome).is_ok() && may_run {
-            driver.threaded.iter().for_each(|threaded| run(&driver, threaded));
+            driver.threaded.iter().for_each(|threaded| as_node_thread(|| run(&driver, threaded)));
         }
     };
     let thread = spawn_thread("fanwire", body).map_err(Error::io("start the node's thread"))?;
@@ -115,15 +107,12 @@ fn run(driver: &Driver, threaded: &ThreadShared) {
     let mut is_spinning = false;
     loop {
         let mut reactor = driver.reactor.lock();
-        take_flush_request(&mut reactor, threaded);
+        threaded.pass_flush_request(&mut reactor);
         let has_more = reactor.do_work((!is_spinning).then_some(&polled), true);
         if reactor.is_stopped() {
             return;
         }
-        let has_delivered = reactor.notify_waiters();
-        if has_delivered && threaded.event_loop_asleep.take() {
-            threaded.event_loop.wake();
-        }
+        let has_delivered = threaded.notify_waiters(&mut reactor);
         is_spinning = idle_strategy.keeps_spinning(&reactor, has_delivered);
         if !is_spinning {
             sleep(driver, threaded, reactor, has_more, &mut polled);
@@ -143,18 +132,6 @@ fn run(driver: &Driver, threaded: &ThreadShared) {
     }
 }
 
-#[inline]
-fn take_flush_request(reactor: &mut Reactor, threaded: &ThreadShared) {
-    // The flag is read first, as a swap in every cycle would take its cache line from the
-    // publishers.
-    if threaded.flush.load(Ordering::Relaxed)
-        && threaded.flush.swap(false, Ordering::Acquire)
-        && let Some(queue) = &mut reactor.publish_queue
-    {
-        queue.flush_wanted = true;
-    }
-}
-
 /// Unlocks the reactor, and sleeps until it has work. With `has_more`, it only polls the sockets.
 fn sleep(
     driver: &Driver,
@@ -164,16 +141,23 @@ fn sleep(
     polled: &mut PollSet,
 ) {
     reactor.copy_descriptors(polled);
-    let mut timeout = Duration::ZERO;
+    let mut deadline = Time::ZERO;
     if !has_more {
         threaded.asleep.raise();
-        if !reactor.has_work() && !threaded.flush.load(Ordering::Relaxed) {
-            timeout = reactor.prepare_sleep();
+        if !threaded.has_work(&reactor) {
+            deadline = reactor.prepare_sleep();
         }
     }
+    let standby = threaded.handover.as_ref().map(|handover| &handover.standby);
+    let standby = standby.filter(|standby| standby.set_timer(deadline));
     drop(reactor);
     driver.progress.notify();
 
+    let mut timeout = deadline - now();
+    if let Some(standby) = standby {
+        standby.sleep();
+        timeout = Duration::ZERO;
+    }
     if timeout.is_zero() {
         threaded.asleep.withdraw();
         yield_to_contenders(threaded);

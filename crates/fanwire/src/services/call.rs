@@ -5,10 +5,11 @@ use std::time::Duration;
 
 use fanwire_proto::{Node, Time};
 use fanwire_services::Services;
+use fanwire_sys::LockGuard;
 
 use crate::error::{Error, Result};
 use crate::io::clock::now;
-use crate::runtime::driver::Driver;
+use crate::runtime::driver::{Driver, handover};
 use crate::runtime::reactor::Reactor;
 use crate::runtime::services::{ServiceHost, ServiceResource};
 
@@ -37,17 +38,17 @@ impl Driver {
             // through.
             Err(Error::WouldBlock) if self.threaded.is_none() => Err(Error::WouldBlock),
             result => {
-                self.schedule_work(&mut reactor, now);
+                self.schedule_work(reactor, now);
                 result
             }
         }
     }
 
-    fn schedule_work(&self, reactor: &mut Reactor, now: Time) {
+    fn schedule_work(&self, mut reactor: LockGuard<'_, Reactor>, now: Time) {
         match &self.threaded {
             Some(_) if reactor.services().0.is_idle(now) => {}
-            Some(threaded) => self.wake_reactor(threaded),
-            None => Self::send_published(reactor, true),
+            Some(threaded) => handover::send(self, threaded, reactor),
+            None => Self::send_published(&mut reactor, true),
         }
     }
 
@@ -106,8 +107,7 @@ impl Driver {
             Ok(mut reactor) => {
                 let (host, node) = reactor.services();
                 let state = host.release(resource, node);
-                self.schedule_work(&mut reactor, now());
-                drop(reactor);
+                self.schedule_work(reactor, now());
                 drop(state);
             }
             Err(Error::Forked) => {}

@@ -86,6 +86,7 @@ impl Node {
     /// [`Error::Topic`] for a bad name, [`Error::Limit`] or [`Error::Closed`];
     /// [`Error::Conflict`] if this node has bound the name already.
     pub fn bind_with<T: LiveObject>(&self, binding: Binding, initial: T) -> Result<Replica<T>> {
+        self.driver.lock()?.has_callbacks = true;
         let state = ObjectState::Custom(Box::new(PanicGuard(initial)));
         Ok(Replica { handle: ObjectHandle::open(self, binding, state)?, state: PhantomData })
     }

@@ -7,6 +7,7 @@ mod bad_input;
 mod delivery;
 mod event_loop;
 mod feeds;
+mod handover;
 mod history;
 mod independence;
 mod joining;

@@ -140,7 +140,7 @@ impl PublishReader {
         publish(topic, message, node, &mut self.back_pressure)
     }
 
-    /// Publishes a quantum of messages.
+    /// Publishes a quantum of messages, and carries out a flush once they have all been taken.
     pub fn drain_into(&mut self, now: Time, node: &mut Node) {
         let mut taken = 0;
         self.is_stuck = false;
@@ -162,11 +162,6 @@ impl PublishReader {
             taken += message.len() + 1;
             self.queue.release();
         }
-    }
-
-    /// Carries out a flush that was asked for, once the messages before it have left the queue.
-    #[inline]
-    pub fn apply_flush(&mut self, node: &mut Node) {
         if self.flush_wanted && self.is_empty() {
             self.flush_wanted = false;
             node.publish_path().flush_now();

@@ -1,6 +1,8 @@
 //! What a node's handles share: the reactor, and the two ways in which its duty cycle is run, which
 //! are on the node's own thread and inside the application's calls ("caller-driven").
 
+pub(crate) mod handover;
+
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::task;
@@ -9,12 +11,13 @@ use std::time::Duration;
 use fanwire_proto::{Backlog, Time};
 use fanwire_sys::{Lock, LockGuard, PollSet, ProcessBound, ProcessOrigin, Waker, lock};
 
+use self::handover::{Handover, SocketReader};
 use super::callback::is_in_callback;
 use super::queues::publish_queue::{PublishWriter, publish_queue};
 use super::reactor::Reactor;
 use crate::error::{Error, Result};
 use crate::io::clock::now;
-use crate::settings::{self, Idle, Settings};
+use crate::settings::{self, Idle, Priority, Settings};
 use crate::sync::{Signal, WakeRequest};
 
 /// A caller-driven node that is only published to reads its sockets this often, as does one
@@ -43,13 +46,20 @@ pub(crate) struct ThreadShared {
     pub event_loop: Waker,
     /// Raised while the event loop wants to be woken through that descriptor.
     pub event_loop_asleep: WakeRequest,
+    /// `None` if the settings give the thread a core, a priority or a way to spin, since its work
+    /// is then meant to have them.
+    pub handover: Option<Handover>,
 }
 
 impl ThreadShared {
     /// Also gives the reactor its end of the publish queue.
-    fn new(reactor: &mut Reactor) -> Result<Self> {
+    fn new(reactor: &mut Reactor, settings: &Settings, waker: &Waker) -> Result<Self> {
         let (writer, reader) = publish_queue().map_err(Error::io("make the node's queue"))?;
         reactor.publish_queue = Some(reader);
+        let is_tuned = settings.cpu.is_some()
+            || settings.priority != Priority::Normal
+            || settings.idle != Idle::Sleep;
+        let handover = if is_tuned { None } else { Some(Handover::new(waker, reactor.epoll()?)?) };
         Ok(Self {
             publish_queue: Lock::new(writer),
             asleep: WakeRequest::default(),
@@ -57,7 +67,34 @@ impl ThreadShared {
             flush: AtomicBool::new(false),
             event_loop: new_waker()?,
             event_loop_asleep: WakeRequest::default(),
+            handover,
         })
+    }
+
+    #[inline]
+    pub(super) fn pass_flush_request(&self, reactor: &mut Reactor) {
+        // The flag is read first, as a swap in every cycle would take its cache line from the
+        // publishers.
+        if self.flush.load(Ordering::Relaxed)
+            && self.flush.swap(false, Ordering::Acquire)
+            && let Some(queue) = &mut reactor.publish_queue
+        {
+            queue.flush_wanted = true;
+        }
+    }
+
+    /// Whether an application thread has left work for the next duty cycle.
+    pub(super) fn has_work(&self, reactor: &Reactor) -> bool {
+        reactor.has_work() || self.flush.load(Ordering::Relaxed)
+    }
+
+    /// Wakes those whose handles have new events, and returns whether any handle has.
+    pub(super) fn notify_waiters(&self, reactor: &mut Reactor) -> bool {
+        let has_delivered = reactor.notify_waiters();
+        if has_delivered && self.event_loop_asleep.take() {
+            self.event_loop.wake();
+        }
+        has_delivered
     }
 }
 
@@ -67,9 +104,9 @@ fn new_waker() -> Result<Waker> {
 
 #[derive(Debug)]
 pub(crate) struct Driver {
-    /// With a thread of the node's own, other threads lock the reactor only to set things up, to
-    /// read its state or to publish a large message. On a caller-driven node every call locks it,
-    /// as a rule with no contention.
+    /// With a thread of the node's own, other threads wait for this lock only to set things up, to
+    /// read the reactor's state or to publish a large message. On a caller-driven node every call
+    /// locks it, as a rule with no contention.
     pub reactor: ProcessBound<Lock<Reactor>>,
     pub origin: ProcessOrigin,
     #[cfg(feature = "services")]
@@ -77,7 +114,7 @@ pub(crate) struct Driver {
     pub threaded: Option<ThreadShared>,
     pub waker: Waker,
     pub idle: Idle,
-    /// Notified after the duty cycles of the node's own thread.
+    /// Notified after the duty cycles of a node that has its own thread.
     pub progress: Signal,
     pub stopped: AtomicBool,
     /// A publish has been refused since the application's event loop last prepared to wait.
@@ -102,7 +139,8 @@ impl Driver {
         let waker = new_waker()?;
         let mut reactor = Reactor::open(settings, &waker)?;
         let has_thread = settings.reactor == settings::Reactor::Thread;
-        let threaded = has_thread.then(|| ThreadShared::new(&mut reactor)).transpose()?;
+        let threaded =
+            has_thread.then(|| ThreadShared::new(&mut reactor, settings, &waker)).transpose()?;
         Ok(Self {
             #[cfg(feature = "services")]
             service_hub: reactor.sink.services.hub.clone(),
@@ -194,7 +232,7 @@ impl Driver {
         if let Some(threaded) = &self.threaded {
             self.check_process()?;
             threaded.flush.store(true, Ordering::Release);
-            self.wake_reactor(threaded);
+            handover::send_queued(self, threaded);
         } else {
             let mut reactor = self.lock()?;
             reactor.node.publish_path().flush_now();
@@ -301,6 +339,11 @@ impl Driver {
         if is_in_callback() {
             return Err(Error::InCallback);
         }
+        if !std::ptr::eq(signal, &self.progress)
+            && let Some(result) = self.read_until(signal, deadline, attempt)
+        {
+            return result;
+        }
         let mut more = self.threaded.is_none() && self.do_work(None)?;
         // A thread that waits for progress takes a lock that the node's own thread needs at each
         // attempt, so it would only slow that thread by spinning.
@@ -334,11 +377,33 @@ impl Driver {
         }
     }
 
+    /// Waits on the sockets in place of the node's thread, until `attempt` has a result. `None` if
+    /// the rest of the wait is to be an ordinary one.
+    fn read_until<T>(
+        &self,
+        signal: &Signal,
+        deadline: Time,
+        attempt: &mut dyn FnMut() -> Result<T>,
+    ) -> Option<Result<T>> {
+        let mut left = Some(deadline - now()).filter(|left| !left.is_zero())?;
+        let mut reader = SocketReader::begin(self)?;
+        loop {
+            reader.listen(signal);
+            let stopped = self.is_stopped();
+            match attempt() {
+                Err(Error::WouldBlock) if stopped || left.is_zero() => return None,
+                Err(Error::WouldBlock) => reader.wait(left).then_some(())?,
+                result => return Some(result),
+            }
+            left = deadline - now();
+        }
+    }
+
     fn sleep_and_work(&self, left: Duration) -> Result<bool> {
         let mut polled = std::mem::replace(&mut *lock(&self.polled), PollSet::new());
         let mut reactor = self.lock()?;
         reactor.copy_descriptors(&mut polled);
-        let timeout = reactor.prepare_sleep().min(left).min(LONGEST_SLEEP);
+        let timeout = (reactor.prepare_sleep() - now()).min(left).min(LONGEST_SLEEP);
         drop(reactor);
         polled.wait(Some(timeout)).map_err(Error::io("wait for packets"))?;
         let more = self.do_work(Some(&polled));
