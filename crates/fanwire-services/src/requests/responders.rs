@@ -1,6 +1,6 @@
 //! The responder's side: a bounded queue of requests for each responder.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::time::Duration;
 
 use fanwire_proto::{Budget, Charge, Delivery, NodeId, StreamName, SubscriptionId, Time, try_copy};
@@ -12,6 +12,9 @@ use crate::base::names::REQUEST;
 use crate::context::RunContext;
 use crate::direct::DirectSendQueue;
 use crate::wire::{DirectMessage, RequestMessage};
+
+/// A query beyond this many goes unanswered, and its request then ends by its time-out.
+const MAX_DEFERRED_QUERIES: usize = 4096;
 
 #[derive(Debug)]
 pub(crate) struct ResponderQueue {
@@ -83,6 +86,8 @@ pub(crate) struct ResponderQueues {
     admission: Admission,
     suspends: SuspendDetector,
     outstanding: OutstandingTokens,
+    /// The queries that have yet to be answered, by asker and request.
+    queries: BTreeSet<(NodeId, u64)>,
 }
 
 impl ResponderQueues {
@@ -94,6 +99,7 @@ impl ResponderQueues {
             admission: Admission::new(budget.share(budget.limit() / 8)),
             suspends: SuspendDetector::default(),
             outstanding: OutstandingTokens::default(),
+            queries: BTreeSet::new(),
         }
     }
 
@@ -191,6 +197,7 @@ impl ResponderQueues {
     pub fn run(&mut self, cx: &mut RunContext<'_>) {
         self.admission.run(cx);
         cx.wakeup |= self.take_decided(cx.direct);
+        self.answer_queries(cx.direct);
     }
 
     /// Queues, drops or declines the requests that admission has decided on. Returns whether there
@@ -222,14 +229,23 @@ impl ResponderQueues {
         send_decline(token.asker, token.id, direct);
     }
 
+    pub fn on_request_query(&mut self, asker: NodeId, id: u64, direct: &mut DirectSendQueue) {
+        if self.queries.len() < MAX_DEFERRED_QUERIES {
+            self.queries.insert((asker, id));
+        }
+        self.answer_queries(direct);
+    }
+
     /// A query arrives behind its request, so a request that has not come by now never will. The
-    /// exception is one that waits in a responder's backlog, so the query then goes unanswered.
-    pub fn on_request_query(&self, asker: NodeId, id: u64, direct: &mut DirectSendQueue) {
-        if self.open.values().any(|queue| queue.is_behind) {
+    /// exception is one that waits in a responder's backlog, so the answers wait while there is one.
+    fn answer_queries(&mut self, direct: &mut DirectSendQueue) {
+        if self.queries.is_empty() || self.open.values().any(|queue| queue.is_behind) {
             return;
         }
-        let outstanding = self.outstanding.0.get(&(asker, id)).copied().unwrap_or(0);
-        direct.try_send_control(asker, &DirectMessage::RequestStatus { id, outstanding });
+        while let Some((asker, id)) = self.queries.pop_first() {
+            let outstanding = self.outstanding.0.get(&(asker, id)).copied().unwrap_or(0);
+            direct.try_send_control(asker, &DirectMessage::RequestStatus { id, outstanding });
+        }
     }
 
     pub fn consumed(&self, id: SubscriptionId) -> u64 {
@@ -343,6 +359,17 @@ mod tests {
                 .map(|it| (it.token.id, (it.token.earliest_deadline - self.now).as_secs()))
                 .collect()
         }
+    }
+
+    #[test]
+    fn a_query_that_meets_a_backlog_is_answered_once_the_backlog_has_gone() {
+        let mut fixture = Fixture::new();
+        fixture.queues.open.get_mut(&RESPONDER).unwrap().is_behind = true;
+        fixture.queues.on_request_query(ASKER.into(), 9, &mut fixture.direct);
+        assert!(fixture.direct.is_empty());
+        fixture.offer(1, fixture.askers_clock(), secs(5));
+        fixture.queues.answer_queries(&mut fixture.direct);
+        assert!(!fixture.direct.is_empty());
     }
 
     #[test]
