@@ -82,8 +82,12 @@ def test_a_publisher_that_vanishes_raises(node: Node) -> None:
     assert [eventful.recv(TIMEOUT) for _ in range(3)][-1] == End("a", source, "timeout")
 
 
-def test_a_publisher_says_whom_it_left_behind(node: Node, caplog: pytest.LogCaptureFixture) -> None:
-    with node.subscribe("a"), Node(max_stall="50ms", linger=0) as source:
+def test_a_publisher_says_whom_it_left_behind(caplog: pytest.LogCaptureFixture) -> None:
+    with (
+        Node(backlog=0) as node,
+        node.subscribe("a"),
+        Node(max_stall="50ms", backlog=0, linger=0) as source,
+    ):
         publisher_with(1, source, "a").publish_many(bytes(10_000) for _ in range(COUNT))
     assert source.close().left_behind > 0
     assert any(it.kind == "left_behind" and node.id in str(it) for it in source.notices())

@@ -59,21 +59,25 @@ fn enter_a_network_with_a_join_limit(limit: usize) {
 #[test]
 fn a_node_receives_on_a_hundred_groups_when_a_socket_may_join_twenty() {
     // A few more, as two lanes may draw the same group.
-    const TOPICS: usize = 105;
+    const TOPICS: usize = 108;
+    // A publisher sends on no more lanes than this to one node.
+    const LANES: usize = 4;
     enter_a_network_with_a_join_limit(20);
-    let settings = private_domain(Reactor::Thread).max_lanes(TOPICS);
-    let (node, far) = (open(&settings), open(&settings.clone().transport(Transport::Multicast)));
+    let settings = private_domain(Reactor::Thread);
+    let nodes: Vec<_> = (0..TOPICS / LANES).map(|_| open(&settings)).collect();
+    let far = open(&settings.clone().transport(Transport::Multicast));
     // Each subscription has a lane of its own, as no two want the same topic.
     let topics = || (0..TOPICS).map(|topic| topic.to_string());
     let mut subscribers: Vec<_> = topics().map(|topic| far.subscribe(&topic).unwrap()).collect();
-    let mut publishers: Vec<_> = topics().map(|topic| publisher_with(1, &node, &topic)).collect();
+    let publish = |(topic, node): (String, _)| publisher_with(1, node, &topic);
+    let mut publishers: Vec<_> = topics().zip(nodes.iter().cycle()).map(publish).collect();
     let mut exchange = |seq, events| {
         publishers.iter_mut().for_each(|publisher| publisher.publish(b"x").unwrap());
         for subscriber in &mut subscribers {
             let seen: Vec<_> = (0..events).map(|_| next(subscriber)).collect();
             assert_eq!(seen.last(), Some(&Seen::Message(seq, b"x".into())));
         }
-        node.counters().repair_packets_sent
+        nodes.iter().map(|node| node.counters().repair_packets_sent).sum::<u64>()
     };
     // The first messages may overtake the joins. After that, a group that is not heard needs
     // repairs.

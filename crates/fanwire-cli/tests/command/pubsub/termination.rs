@@ -18,7 +18,7 @@ struct BlockedPipeline {
 impl BlockedPipeline {
     fn new(sandbox: &Sandbox, stats: &str) -> Self {
         let (unread, output) = pipe().unwrap();
-        let subscriber = sandbox.fanwire(&format!("sub t --backlog 1MiB --stats {stats}"));
+        let subscriber = sandbox.fanwire(&format!("sub t --backlog 0 --stats {stats}"));
         let subscriber = subscriber.stdout(output.try_clone().unwrap()).start().ready();
         sandbox.write("input", feed::numbered_lines(1..=32_000, 1000));
         let publisher = "pub t --file input --wait-for 1 --max-stall never --memory 4MiB";
