@@ -37,6 +37,8 @@ struct Load {
     rounds: usize,
     message: usize,
     nodes: Vec<Vec<Interest>>,
+    /// The subscribers join by the first topic, before the others are opened.
+    joins_first: bool,
 }
 
 fn topic(index: usize) -> String {
@@ -53,11 +55,23 @@ fn by_wildcard(topics: usize) -> Interest {
 }
 
 fn message(bytes: usize) -> Load {
-    Load { topics: 1, rounds: 50, message: bytes, nodes: vec![vec![by_wildcard(1)]] }
+    Load {
+        topics: 1,
+        rounds: 50,
+        message: bytes,
+        nodes: vec![vec![by_wildcard(1)]],
+        joins_first: false,
+    }
 }
 
 fn topics(topics: usize) -> Load {
-    Load { topics, rounds: 20, message: 100, nodes: vec![vec![by_wildcard(topics)]] }
+    Load {
+        topics,
+        rounds: 20,
+        message: 100,
+        nodes: vec![vec![by_wildcard(topics)]],
+        joins_first: false,
+    }
 }
 
 fn patterns(count: usize) -> Load {
@@ -73,9 +87,13 @@ fn subscriptions(count: usize) -> Load {
     Load { nodes: vec![(0..count).map(|index| by_name([index])).collect()], ..topics(count) }
 }
 
+fn awaited_topics(count: usize) -> Load {
+    Load { joins_first: true, ..subscriptions(count) }
+}
+
 fn subscribing_nodes(count: usize) -> Load {
     let nodes = (0..count).map(|_| vec![by_wildcard(1)]).collect();
-    Load { topics: 1, rounds: 20_000, message: 100, nodes }
+    Load { topics: 1, rounds: 20_000, message: 100, nodes, joins_first: false }
 }
 
 /// Each topic goes to another three of seven nodes, and so has a lane to itself.
@@ -86,7 +104,7 @@ fn lanes(count: usize) -> Load {
         .map(wanted)
         .filter(|interest| !interest.topics.is_empty())
         .map(|interest| vec![interest]);
-    Load { topics: count, rounds: 10_000, message: 100, nodes: nodes.collect() }
+    Load { topics: count, rounds: 10_000, message: 100, nodes: nodes.collect(), joins_first: false }
 }
 
 fn milliseconds(clock: ClockId) -> f64 {
@@ -124,6 +142,9 @@ fn receive(
 fn publish(settings: Settings, load: &Load, finish: &Barrier) -> Result<isize> {
     let node = Node::open(settings.reactor(Reactor::Caller))?;
     let open = |index| node.publisher(&topic(index));
+    if load.joins_first {
+        open(0)?.wait_for_subscribers(1, TIMEOUT)?;
+    }
     let mut publishers = (0..load.topics).map(open).collect::<fanwire::Result<Vec<_>>>()?;
     let mut subscriber_counts = vec![0; load.topics];
     load.nodes
@@ -181,12 +202,13 @@ fn median(runs: &[[f64; 3]], column: usize) -> f64 {
 }
 
 fn main() -> Result<()> {
-    let cases: [Case; 7] = [
+    let cases: [Case; 8] = [
         ("Bytes in a message", 1_000_000, message),
         ("Topics", 10_000, topics),
         ("Exact patterns", 1000, patterns),
         ("Patterns with a wildcard", 1000, wildcards),
         ("Subscriptions of a node", 1000, subscriptions),
+        ("New topics, each for a waiting subscription", 1000, awaited_topics),
         ("Subscribing nodes", 10, subscribing_nodes),
         ("Lanes", 3, lanes),
     ];

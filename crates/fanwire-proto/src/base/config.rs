@@ -104,7 +104,7 @@ pub struct Config {
     pub discovery_hold: Duration,
     pub max_lanes: usize,
     /// The most topics that one barrier goes through, which bounds the time that a join takes from
-    /// the other subscribers.
+    /// the other subscribers. It also scales how large a plan is made afresh for one new topic.
     pub topics_per_barrier: usize,
     pub repair: Repair,
     /// Under `repair = peers`: about how many members cache each packet, and the longest time

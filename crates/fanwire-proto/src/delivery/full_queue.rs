@@ -84,6 +84,11 @@ impl FullQueue {
     }
 }
 
+/// Whether waiting on this lane would keep the node's other subscriptions at a barrier.
+fn delays_barrier(scope: &LaneScope, subscriptions: &Subscriptions) -> bool {
+    scope.is_awaited && subscriptions.len() > 1
+}
+
 #[derive(Debug)]
 pub(crate) struct FullQueues {
     pub backlogs: Backlogs,
@@ -129,8 +134,10 @@ impl FullQueues {
         let has_expired = policy.max_stall.is_some_and(|most| stalled_for >= most);
         let is_overdue = has_expired && frees_others;
         // Where the publisher does not wait for it, a slow subscription is as good as stopped.
-        let has_stopped =
-            if is_lossless { stalled_for >= STOPPED_AFTER || has_expired } else { !may_wait };
+        let has_stopped = match is_lossless {
+            true => stalled_for >= STOPPED_AFTER || has_expired,
+            false => !may_wait || delays_barrier(scope, subscriptions),
+        };
         let has_room = self.backlogs.has_room(subscription, has_stopped);
         let waiting = self.backlogs.bytes_of(subscription, publisher);
 
@@ -160,7 +167,7 @@ impl FullQueues {
                 || (scope.pace == Pace::Fastest && subscriptions.options(other).passive)
         };
         match scope.pace {
-            Pace::Slowest => !scope.is_shared,
+            Pace::Slowest => !scope.is_shared && !delays_barrier(scope, subscriptions),
             Pace::Fastest | Pace::Source => scope.subscriptions().all(is_unharmed),
         }
     }

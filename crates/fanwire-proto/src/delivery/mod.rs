@@ -16,6 +16,7 @@ mod messages;
 mod pattern_log;
 mod pending_events;
 mod positions;
+mod replaced_patterns;
 mod scope;
 mod sink;
 mod stream;

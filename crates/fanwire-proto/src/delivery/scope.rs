@@ -16,14 +16,17 @@ pub(crate) struct LaneScope {
     subscriptions: Vec<SubscriptionId>,
     /// `Source` if the publisher does not wait for this node on this lane.
     pub pace: Pace,
-    /// Some subscription on the lane, on any node, does not want all of its topics.
+    /// The publisher has said that no subscription may hold the whole lane back.
     pub(super) is_shared: bool,
+    /// The control lane waits for this lane to reach a barrier, and other lanes may wait for that.
+    pub is_awaited: bool,
     pub(super) others_wait_until: Time,
 }
 
 impl LaneScope {
     pub fn new(pace: Pace, is_shared: bool) -> Self {
-        Self { subscriptions: Vec::new(), pace, is_shared, others_wait_until: Time::ZERO }
+        let (subscriptions, others_wait_until) = (Vec::new(), Time::ZERO);
+        Self { subscriptions, pace, is_shared, is_awaited: false, others_wait_until }
     }
 
     #[inline]

@@ -92,6 +92,10 @@ impl Streams {
         self.begun
     }
 
+    pub fn applied_version(&self) -> Version {
+        self.applied_version
+    }
+
     /// Whether a subscription that a lane serves has a stream of the topic.
     pub fn wants(&self, topic: TopicId, scope: &LaneScope) -> bool {
         let mut streams = self.table.topics.get(topic).into_iter().flat_map(|topic| &topic.streams);
@@ -168,8 +172,7 @@ impl Streams {
             Some(scope) => it.added <= self.version_in_force && scope.serves(it.subscription),
             None => self.begun.since < it.added && it.added <= self.begun.version,
         };
-        let mut interests: Vec<_> = cx.subscriptions.interests().matching(name).collect();
-        interests.sort_unstable();
+        let interests = cx.subscriptions.matching(name);
         let by_subscription = interests.chunk_by(|a, b| a.subscription == b.subscription);
         by_subscription.filter(|own| own.iter().any(is_addressed)).map(|own| own[0]).collect()
     }

@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use super::merge::MergeAccounts;
 use super::pattern_log::{PatternLog, PatternPages};
+use super::replaced_patterns::ReplacedPatterns;
 use crate::base::ids::{SubscriptionId, Version};
 use crate::base::interests::{Interest, Interests, PatternChange};
 use crate::base::limits::MAX_PATTERNS;
@@ -37,6 +38,7 @@ pub(crate) struct Subscriptions {
     interests: Interests,
     states: BTreeMap<SubscriptionId, SubscriptionState>,
     log: PatternLog,
+    replaced: ReplacedPatterns,
     /// How many subscriptions take messages in arrival order.
     in_arrival_order: usize,
     /// How many subscriptions are not passive.
@@ -56,6 +58,28 @@ impl Subscriptions {
 
     pub fn interests(&self) -> &Interests {
         &self.interests
+    }
+
+    /// The patterns that match a topic, in rising order. Among them are the removed patterns from
+    /// which a present one has taken the topic over.
+    pub fn matching(&self, topic: &str) -> Vec<Interest> {
+        let mut matching: Vec<_> = self.interests.matching(topic).collect();
+        matching.sort_unstable();
+        self.replaced.add_predecessors(topic, &mut matching);
+        matching
+    }
+
+    /// Remembers the patterns that were just removed, for the publishers that have not heard of it.
+    /// Every publisher has `applied` the versions up to that.
+    pub fn remember_removed(&mut self, removed: &[(&str, Interest)], applied: Version) {
+        removed
+            .iter()
+            .for_each(|&(text, interest)| self.replaced.push(text, interest, self.version));
+        self.replaced.forget_up_to(applied);
+    }
+
+    pub fn len(&self) -> usize {
+        self.states.len()
     }
 
     fn bump_version(&mut self) -> Version {

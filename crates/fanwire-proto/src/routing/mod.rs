@@ -17,7 +17,7 @@ mod subscriber_sets;
 mod topics;
 
 pub(crate) use data_lanes::{DataLanes, LaneSlot};
-pub(crate) use planner::{PlannedLane, PlannedReceiver};
+pub(crate) use planner::{LanePlan, PlannedLane, PlannedReceiver};
 pub(crate) use policies::{Policies, PolicyId};
 pub(crate) use router::Router;
 pub(crate) use subscriber_sets::TopicSubscriber;

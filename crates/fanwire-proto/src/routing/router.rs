@@ -21,6 +21,9 @@ use crate::wire::Header;
 /// The most bytes of a lane's packets that are kept for repair even when new messages need room.
 const MAX_SPARED: usize = 2048;
 
+/// A plan that was extended is made afresh once no subscriber set has been added for this long.
+const REPLAN_DELAY: Duration = Duration::from_millis(100);
+
 #[derive(Debug)]
 pub(crate) struct Router {
     pub topics: Topics,
@@ -35,6 +38,11 @@ pub(crate) struct Router {
     load_review: LoadReview,
     /// How many receivers were set aside when the lanes were last planned.
     set_aside_in_plan: usize,
+    /// Until there are this many subscriber sets, a new one only extends the present plan.
+    extend_below: usize,
+    replan_due: Time,
+    /// A plan for fewer sets than this is quick, and so is never extended.
+    few_sets: usize,
     max_lanes: usize,
     total_backlog: usize,
 }
@@ -51,6 +59,9 @@ impl Router {
             data_turns: Default::default(),
             load_review: LoadReview::default(),
             set_aside_in_plan: 0,
+            extend_below: 0,
+            replan_due: Time::NEVER,
+            few_sets: config.topics_per_barrier / 32,
             max_lanes: config.max_lanes,
             total_backlog: config.total_backlog(),
         }
@@ -69,11 +80,27 @@ impl Router {
     /// receivers to where the plan has them.
     pub fn plan(&mut self) -> LanePlan {
         self.set_aside_in_plan = self.count_set_aside();
+        let sets = self.topics.sets.len();
+        self.extend_below = if sets < self.few_sets { 0 } else { 2 * sets };
+        self.replan_due = Time::NEVER;
         planner::plan(&mut self.topics, &mut self.lanes, &mut self.factory, self.max_lanes)
+    }
+
+    /// As `plan`, when the only change is that a new topic is the first of its subscriber set.
+    pub fn plan_for(&mut self, now: Time, topic: TopicId) -> LanePlan {
+        if self.topics.sets.len() < self.extend_below
+            && let Some(plan) =
+                planner::extend(self.topics.get(topic).set, &mut self.topics, &mut self.lanes)
+        {
+            self.replan_due = now + REPLAN_DELAY;
+            return plan;
+        }
+        self.plan()
     }
 
     /// The plan of a closing publisher, in which no topic has a lane and no lane a receiver.
     pub fn plan_end(&mut self) -> LanePlan {
+        self.replan_due = Time::NEVER;
         self.topics.forget_routes();
         self.topics.sets.iter_mut().for_each(|set| set.lanes.clear());
         LanePlan::new()
@@ -88,7 +115,8 @@ impl Router {
     #[inline]
     pub fn is_plan_stale(&mut self, now: Time) -> bool {
         let has_backlog = self.lanes.iter().any(|lane| lane.core().set_aside.is_active());
-        ((has_backlog || self.set_aside_in_plan > 0) && self.review_backlogs())
+        now >= self.replan_due
+            || ((has_backlog || self.set_aside_in_plan > 0) && self.review_backlogs())
             || (self.load_review.poll(now, &mut self.topics.sets) && self.lanes.may_be_merged())
     }
 
@@ -108,9 +136,14 @@ impl Router {
 
     /// Notes that a topic has large messages, and returns whether that calls for a new plan.
     pub fn on_large_message(&mut self, topic: TopicId) -> bool {
-        let set = self.topics.sets.get_mut(self.topics.get(topic).set);
-        !std::mem::replace(&mut set.has_large_messages, true)
-            && self.lanes_of(topic).any(|lane| lane.core().terms.is_shared)
+        if self.topics.set_of(topic).has_large_messages || !self.topics.mark_large(topic) {
+            return false;
+        }
+        for &slot in &self.topics.set_of(topic).lanes {
+            let lane = self.lanes.get_mut(slot);
+            lane.into_iter().for_each(|lane| lane.core_mut().terms.has_large_messages = true);
+        }
+        self.lanes_of(topic).any(|lane| lane.core().terms.is_shared)
     }
 
     pub fn lanes_of(&self, topic: TopicId) -> impl Iterator<Item = &DataLane> {
@@ -183,7 +216,8 @@ impl Router {
     /// To be called once after each duty cycle.
     #[inline]
     pub fn take_deadline(&mut self, now: Time) -> Time {
-        self.lanes.iter().map(DataLane::deadline).fold(self.limits.take_deadline(now), Time::min)
+        let own = self.limits.take_deadline(now).min(self.replan_due);
+        self.lanes.iter().map(DataLane::deadline).fold(own, Time::min)
     }
 
     /// How long a receiver that has this many bytes of repairs queued is to send no further NAK.

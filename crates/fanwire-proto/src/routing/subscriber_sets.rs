@@ -1,4 +1,4 @@
-//! The sets into which a publisher's topics fall by their policies and subscriptions.
+//! The sets into which a publisher's topics fall by their policies, subscriptions and sizes.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -34,6 +34,14 @@ pub(crate) struct Load {
     pub(super) planned: u64,
 }
 
+/// What sets one subscriber set apart from the others.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct SetKey {
+    pub policy: PolicyId,
+    pub subscribers: Arc<[TopicSubscriber]>,
+    pub has_large_messages: bool,
+}
+
 /// What some topics have in common, and the lanes that carry them.
 #[derive(Debug, Default)]
 pub(crate) struct SubscriberSet {
@@ -43,7 +51,7 @@ pub(crate) struct SubscriberSet {
     pub lanes: Vec<LaneSlot>,
     /// A subscription has asked that these topics take no new message for now.
     pub is_held: bool,
-    /// One of the topics has had a message that would hold a lane up for long.
+    /// Each of the topics has had a message that would hold a lane up for long.
     pub has_large_messages: bool,
     pub load: Load,
     topic_count: usize,
@@ -64,11 +72,17 @@ impl SubscriberSet {
         self.subscribers.chunk_by(|one, other| one.node == other.node)
     }
 
-    /// Its subscribers, with those of one node replaced.
-    pub(super) fn replacing(&self, node: NodeId, new: &[TopicSubscriber]) -> Vec<TopicSubscriber> {
+    pub(super) fn key(&self) -> SetKey {
+        let Self { policy, has_large_messages, .. } = *self;
+        SetKey { policy, subscribers: self.subscribers.clone(), has_large_messages }
+    }
+
+    /// Its key, with the subscribers of one node replaced.
+    pub(super) fn replacing(&self, node: NodeId, new: &[TopicSubscriber]) -> SetKey {
         let start = self.subscribers.partition_point(|other| other.node < node);
         let end = self.subscribers.partition_point(|other| other.node <= node);
-        [&self.subscribers[..start], new, &self.subscribers[end..]].concat()
+        let subscribers = [&self.subscribers[..start], new, &self.subscribers[end..]].concat();
+        SetKey { subscribers: subscribers.into(), ..self.key() }
     }
 }
 
@@ -77,7 +91,7 @@ pub(crate) struct SubscriberSets {
     /// A slot with no topic is free.
     slots: Vec<SubscriberSet>,
     free: Vec<SetId>,
-    index: BTreeMap<(PolicyId, Arc<[TopicSubscriber]>), SetId>,
+    index: BTreeMap<SetKey, SetId>,
 }
 
 impl SubscriberSets {
@@ -96,6 +110,10 @@ impl SubscriberSets {
         self.slots.iter().map(|set| size_of_val(&*set.subscribers)).sum()
     }
 
+    pub(super) fn len(&self) -> usize {
+        self.index.len()
+    }
+
     /// No set has an id as high as this.
     pub(super) fn id_limit(&self) -> usize {
         self.slots.len()
@@ -110,12 +128,17 @@ impl SubscriberSets {
     }
 
     /// Finds or makes a set, which must then be given a topic. A new set has no lane.
-    pub(super) fn intern(&mut self, policy: PolicyId, subscribers: Vec<TopicSubscriber>) -> SetId {
-        let subscribers = Arc::<[_]>::from(subscribers);
-        *self.index.entry((policy, subscribers.clone())).or_insert_with(|| {
+    pub(super) fn intern(&mut self, key: SetKey) -> SetId {
+        *self.index.entry(key).or_insert_with_key(|key| {
+            let SetKey { policy, subscribers, has_large_messages } = key.clone();
             let id = self.free.pop().unwrap_or(self.slots.len());
             self.slots.resize_with(self.slots.len().max(id + 1), SubscriberSet::default);
-            self.slots[id] = SubscriberSet { policy, subscribers, ..SubscriberSet::default() };
+            self.slots[id] = SubscriberSet {
+                policy,
+                subscribers,
+                has_large_messages,
+                ..SubscriberSet::default()
+            };
             id
         })
     }
@@ -130,14 +153,13 @@ impl SubscriberSets {
         let load = from.load.average / from.topic_count as u64 * count as u64;
         (from.topic_count, to.topic_count) = (from.topic_count - count, to.topic_count + count);
         (from.load.average, to.load.average) = (from.load.average - load, to.load.average + load);
-        to.has_large_messages |= from.has_large_messages;
     }
 
     pub(super) fn free_if_empty(&mut self, id: SetId) {
-        let SubscriberSet { policy, subscribers, topic_count: 0, .. } = &self.slots[id] else {
+        if self.slots[id].topic_count > 0 {
             return;
-        };
-        let key = (*policy, subscribers.clone());
+        }
+        let key = self.slots[id].key();
         // A slot that is free already looks like the set that nobody wants.
         if self.index.get(&key) == Some(&id) {
             self.index.remove(&key);
@@ -155,15 +177,15 @@ impl SubscriberSets {
             if set.subscribers.binary_search_by_key(&node, |other| other.node).is_err() {
                 continue;
             }
-            let (rest, count) = (Arc::<[_]>::from(set.replacing(node, &[])), set.topic_count);
-            if let Some(&other) = self.index.get(&(set.policy, rest.clone())) {
+            let (rest, count) = (set.replacing(node, &[]), set.topic_count);
+            if let Some(&other) = self.index.get(&rest) {
                 self.move_topics(count, id, other);
                 self.free_if_empty(id);
                 merged.insert(id, other);
             } else {
-                let old = std::mem::replace(&mut set.subscribers, rest.clone());
-                self.index.remove(&(set.policy, old));
-                self.index.insert((set.policy, rest), id);
+                self.index.remove(&set.key());
+                set.subscribers = rest.subscribers.clone();
+                self.index.insert(rest, id);
             }
         }
         merged

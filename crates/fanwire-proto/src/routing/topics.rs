@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use super::data_lanes::LaneSlot;
 use super::policies::{Policies, PolicyId};
-use super::subscriber_sets::{SetId, SubscriberSet, SubscriberSets, TopicSubscriber};
+use super::subscriber_sets::{SetId, SetKey, SubscriberSet, SubscriberSets, TopicSubscriber};
 use crate::base::ids::{NodeId, TopicId};
 use crate::base::policy::TopicPolicy;
 use crate::wire::Frame;
@@ -152,7 +152,8 @@ impl Topics {
         policy: PolicyId,
         subscribers: Vec<TopicSubscriber>,
     ) -> TopicId {
-        let set = self.sets.intern(policy, subscribers);
+        let key = SetKey { policy, subscribers: subscribers.into(), has_large_messages: false };
+        let set = self.sets.intern(key);
         self.sets.add_topic(set);
         let (id, name) = (TopicId(self.list.len() as u32), Arc::<str>::from(name));
         self.by_name.insert(name.clone(), id);
@@ -174,12 +175,28 @@ impl Topics {
             let (old, policy) = (topic.set, self.sets.get(topic.set).policy);
             let wanted_by = subscribers_of(&topic.name, self.policies.get(policy));
             topic.set = *successors.entry((old, wanted_by)).or_insert_with_key(|(_, wanted_by)| {
-                self.sets.intern(policy, self.sets.get(old).replacing(node, wanted_by))
+                self.sets.intern(self.sets.get(old).replacing(node, wanted_by))
             });
             self.sets.move_topics(1, old, topic.set);
             self.generation += u64::from(topic.set != old);
         }
         successors.into_keys().for_each(|(old, _)| self.sets.free_if_empty(old));
+    }
+
+    /// Moves a topic to the set that has the same subscribers and large messages, on the same lanes.
+    /// Returns whether that set is new.
+    pub(super) fn mark_large(&mut self, id: TopicId) -> bool {
+        let old = self.get(id).set;
+        let from = self.sets.get(old);
+        let (lanes, is_held, count) = (from.lanes.clone(), from.is_held, self.sets.len());
+        let new = self.sets.intern(SetKey { has_large_messages: true, ..from.key() });
+        let is_new = self.sets.len() > count;
+        let to = self.sets.get_mut(new);
+        (to.lanes, to.is_held, self.list[id.0 as usize].set) = (lanes, is_held, new);
+        self.sets.move_topics(1, old, new);
+        self.sets.free_if_empty(old);
+        (self.generation, self.recent) = (self.generation + 1, None);
+        is_new
     }
 
     /// Takes all of a node's subscriptions off every topic. A plan must follow.

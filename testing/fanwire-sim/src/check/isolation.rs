@@ -16,7 +16,6 @@ use super::fault_window::SessionFaults;
 use super::history::HistoryOffers;
 use super::oracle::Oracle;
 use super::processes::Processes;
-use super::silence::Silence;
 use super::subscription_record::SubscriptionRecord;
 use crate::base::keys::{GroupKey, NodeKey, SubscriptionKey, TopicKey};
 use crate::base::spans::Span;
@@ -59,7 +58,6 @@ pub(super) struct Evidence<'a, P> {
     pub oracle: &'a Oracle,
     pub faults: &'a FaultHistory,
     pub offers: &'a HistoryOffers,
-    pub silence: &'a Silence,
     pub processes: &'a P,
 }
 
@@ -214,11 +212,7 @@ impl<P: Processes> Case<'_, P> {
     /// Whether something other than a full queue slows a running subscriber down.
     fn is_hindered(&self, node: NodeKey) -> bool {
         let evidence = self.evidence;
-        let has_full_queue = |key| evidence.held(Fault::QueueFull(key));
-        let waits_at_barrier = evidence.silence.is_at_barrier((node, self.publisher))
-            && evidence.oracle.subscriptions_of(node).any(has_full_queue);
-        waits_at_barrier
-            || evidence.oracle.nodes[node.0].config.memory < AMPLE_MEMORY
+        evidence.oracle.nodes[node.0].config.memory < AMPLE_MEMORY
             || evidence.held(Fault::Trouble(node))
             || evidence.held_mostly(Fault::Receiving(node, self.group))
     }

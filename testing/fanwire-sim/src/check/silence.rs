@@ -113,7 +113,7 @@ impl Silence {
         }
     }
 
-    pub(super) fn is_at_barrier(&self, session: Session) -> bool {
+    fn is_at_barrier(&self, session: Session) -> bool {
         self.at_barrier.contains(&session)
     }
 

@@ -298,3 +298,54 @@ fn a_subscriber_that_catches_up_does_not_set_the_pace() {
     fixture.sim.finish();
     assert_eq!(fixture.stream(1).lost(), 0);
 }
+
+#[test]
+fn a_slow_subscription_keeps_no_other_of_its_node_at_a_barrier() {
+    on_every_path(|config| {
+        let mut fixture = Fixture::over(config.clone(), &[Consumer::PROMPT]);
+        let slow = Consumer { time_per_delivery: millis(20), ..SHORT_QUEUE };
+        let (slow, bulk) = fixture.add_stream("bulk", &config.topic_policy(), (0, slow));
+        fixture.sim.feed(bulk, 200, 65_536);
+        fixture.sim.run_for(millis(100));
+        let ticks = first_stream(&fixture);
+        for subscription in [slow, ticks.0] {
+            fixture.sim.subscription(subscription).add_patterns(&["other"]);
+            fixture.sim.run_for(millis(5));
+        }
+        assert!(longest_wait(&mut fixture.sim, ticks, 200) <= BRIEFLY);
+        assert!(fixture.sim.published(bulk) < 200);
+        fixture.sim.run_until_caught_up();
+        assert_eq!(delivered_and_lost(&fixture.sim, slow, bulk), (200, 0));
+    });
+}
+
+#[test]
+fn a_node_that_answers_is_not_set_aside_though_its_lane_is_full() {
+    on_every_path(|config| {
+        for busy_for in 100..110 {
+            let config = Config { backlog: 1 << 20, ..config.clone() };
+            let mut fixture = Fixture::over(config, &[SHORT_QUEUE]);
+            fixture.publish_steadily(busy_for * 5, millis(1));
+            fixture.sim.faults().stop_polling(fixture.subscriptions[0], millis(300));
+            fixture.sim.publish(fixture.topic, BULK);
+            fixture.sim.run_until_caught_up();
+            assert_eq!(fixture.sent().subscribers_set_aside, 0);
+        }
+    });
+}
+
+#[test]
+fn a_closing_publisher_waits_for_a_subscriber_that_is_set_aside() {
+    on_every_path(|config| {
+        let mut fixture = Fixture::over(config, &[Consumer::PROMPT]);
+        fixture.sim.faults().pause(fixture.nodes[0], seconds(1));
+        fixture.publish(400, 65_536);
+        fixture.sim.run_for(millis(500));
+        assert_eq!(fixture.sim.published(fixture.topic), 400);
+        fixture.sim.close(fixture.publisher);
+        fixture.sim.run_for(millis(400));
+        assert_eq!(fixture.sim.call(fixture.publisher, |node| node.closed().map(<[_]>::len)), None);
+        fixture.sim.finish();
+        assert_eq!(fixture.stream(0).delivered, 400);
+    });
+}

@@ -142,14 +142,29 @@ fn order_holds_for_a_subscriber_that_the_pace_overruns() {
     });
 }
 
+/// How a publisher comes by its topics.
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Opening {
+    BeforeSubscribers,
+    AfterSubscribers,
+    /// Before them, beside another topic that has had a large message.
+    BesideLargeMessages,
+}
+
 /// How often each message is multicast on average, when 16 subscribers of 1,000 topics each want
 /// those that `wants` picks.
-fn multicast_sends(repair: Repair, mut wants: impl FnMut(usize) -> bool) -> f64 {
+fn multicast_sends(repair: Repair, opening: Opening, mut wants: impl FnMut(usize) -> bool) -> f64 {
     const ROUNDS: usize = 3;
     let mut sim = Sim::new(1);
     let publisher = sim.start(Config { repair, ..Config::default() });
     let names: Vec<_> = (0..1000).map(|index| format!("t.{index}")).collect();
-    let topics: Vec<_> = names.iter().map(|name| sim.topic(publisher, name)).collect();
+    let open = |sim: &mut Sim| Vec::from_iter(names.iter().map(|name| sim.topic(publisher, name)));
+    let other = sim.topic(publisher, "other");
+    let early = (opening != Opening::AfterSubscribers).then(|| open(&mut sim));
+    if opening == Opening::BesideLargeMessages {
+        sim.publish(other, [300 << 10]);
+        sim.run_until_caught_up();
+    }
     let nodes: Vec<NodeKey> = (0..16).map(|_| sim.start(Config::default())).collect();
     for node in nodes {
         let wanted = names.iter().enumerate().filter(|(index, _)| wants(*index));
@@ -157,6 +172,8 @@ fn multicast_sends(repair: Repair, mut wants: impl FnMut(usize) -> bool) -> f64 
     }
     sim.run_until_caught_up();
     sim.run_for(millis(100));
+    let topics = early.unwrap_or_else(|| open(&mut sim));
+    sim.run_for(millis(200));
     sim.record();
     (0..ROUNDS).for_each(|_| topics.iter().for_each(|&topic| sim.publish(topic, [32])));
     sim.run_until_caught_up();
@@ -168,10 +185,15 @@ fn multicast_sends(repair: Repair, mut wants: impl FnMut(usize) -> bool) -> f64 
 
 #[test]
 fn random_halves_of_the_topics_cost_at_most_two_multicast_sends_a_message() {
-    for repair in [Repair::Sender, Repair::Peers] {
+    for (repair, opening) in [
+        (Repair::Sender, Opening::BeforeSubscribers),
+        (Repair::Peers, Opening::BeforeSubscribers),
+        (Repair::Sender, Opening::AfterSubscribers),
+        (Repair::Sender, Opening::BesideLargeMessages),
+    ] {
         let mut rng = Rng::new(7);
-        let sends = multicast_sends(repair, |_| rng.chance(0.5));
-        println!("random halves, repair by {repair:?}: {sends:.3} sends a message");
+        let sends = multicast_sends(repair, opening, |_| rng.chance(0.5));
+        println!("random halves, repair by {repair:?}, {opening:?}: {sends:.3} sends a message");
         assert!((1.0..=2.0).contains(&sends), "{sends}");
     }
 }
@@ -179,7 +201,8 @@ fn random_halves_of_the_topics_cost_at_most_two_multicast_sends_a_message() {
 #[test]
 fn equal_interests_cost_one_multicast_send_a_message() {
     for repair in [Repair::Sender, Repair::Peers] {
-        let sends = multicast_sends(repair, |index| index.is_multiple_of(2));
+        let sends =
+            multicast_sends(repair, Opening::BeforeSubscribers, |index| index.is_multiple_of(2));
         println!("equal interests, repair by {repair:?}: {sends:.3} sends a message");
         assert_eq!(sends, 1.0);
     }

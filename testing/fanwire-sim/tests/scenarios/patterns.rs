@@ -213,3 +213,40 @@ fn a_second_matching_pattern_does_not_disturb_a_history_that_is_under_way() {
     fixture.sim.run_until_caught_up();
     assert_eq!(delivered_and_lost(&fixture.sim, key, fixture.topic), (40, 0));
 }
+
+#[test]
+fn a_topic_that_is_created_while_one_pattern_takes_over_from_another_loses_nothing() {
+    on_every_path(|config| {
+        let mut fixture = Fixture::over(config, &[Consumer::PROMPT]);
+        let (sim, key) = (&mut fixture.sim, fixture.subscriptions[0]);
+        sim.subscription(key).add_patterns(&["u.*"]);
+        sim.run_for(millis(100));
+        for [new, old] in [["u.**", "u.*"], ["*.*", "u.**"]] {
+            sim.subscription(key).add_patterns(&[new]);
+            sim.subscription(key).remove_patterns(&[old]);
+        }
+        let topic = sim.topic(fixture.publisher, "u.new");
+        sim.publish(topic, [10; 3]);
+        sim.run_until_caught_up();
+        assert_eq!(delivered_and_lost(sim, key, topic), (3, 0));
+    });
+}
+
+#[test]
+fn a_join_to_many_topics_ends_while_thousands_of_other_patterns_keep_changing() {
+    let config = Config { topics_per_barrier: 8, ..Config::default() };
+    let mut fixture = Fixture::new(config, &[Consumer::PROMPT]);
+    let (sim, key) = (&mut fixture.sim, fixture.subscriptions[0]);
+    let last = (0..400).map(|it| sim.topic(fixture.publisher, &format!("u.{it}"))).last().unwrap();
+    let others: Vec<_> = (0..1100).map(|it| format!("other.{it}")).collect();
+    let others: Vec<_> = others.iter().map(String::as_str).collect();
+    sim.subscription(key).add_patterns(&["u.*"]);
+    for round in 0..120 {
+        match round % 2 {
+            0 => sim.subscription(key).add_patterns(&others),
+            _ => sim.subscription(key).remove_patterns(&others),
+        }
+        sim.run_for(micros(400));
+    }
+    assert!(sim.stream(key, last).is_some());
+}

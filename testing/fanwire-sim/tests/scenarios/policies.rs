@@ -199,3 +199,26 @@ fn an_urgent_message_overtakes_the_bulk_that_waits_at_a_limit() {
         assert!(longest <= millis(3), "{longest:?}");
     });
 }
+
+#[test]
+fn an_unread_subscription_holds_a_topic_for_its_max_stall_beside_one_that_waits_for_ever() {
+    on_every_path(|config| {
+        let config = Config { max_stall: Some(millis(300)), ..without_backlog(config) };
+        let mut fixture = Fixture::over(config.clone(), &[Consumer::PROMPT; 2]);
+        let (sim, publisher) = (&mut fixture.sim, fixture.publisher);
+        let endless = TopicPolicy { max_stall: None, ..config.topic_policy() };
+        let orders = sim.topic_with(publisher, "u.orders", &endless);
+        let quotes = sim.topic(publisher, "u.quotes");
+        let unread = sim.subscribe_as(fixture.nodes[0], &["u.*"], SHORT_QUEUE);
+        let healthy = sim.subscribe(fixture.nodes[1], &["u.quotes"]);
+        sim.wait_for_subscribers(quotes, 2);
+        sim.faults().stop_polling(unread, seconds(3));
+        sim.feed(orders, 20, FULL);
+        sim.run_for(millis(10));
+        sim.feed(quotes, 200, 65_536);
+        sim.run_for(seconds(2));
+        assert_eq!(delivered_and_lost(sim, healthy, quotes), (200, 0));
+        sim.run_until_caught_up();
+        assert_eq!(delivered_and_lost(sim, unread, orders), (20, 0));
+    });
+}

@@ -181,7 +181,7 @@ fn accept_offer(
 ) -> Vec<Range<u64>> {
     let &Retained { lane, subscription, topic, first, next, name } = offer;
     let subscriptions = &*cx.subscriptions;
-    let interests = subscriptions.interests().matching(name);
+    let interests = subscriptions.matching(name).into_iter();
     let own = interests.filter(|it| it.subscription == subscription);
     let Some(interest) = own.filter(|it| it.added <= streams.begun().version).min() else {
         return Vec::new();

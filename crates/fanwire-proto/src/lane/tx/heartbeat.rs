@@ -76,6 +76,12 @@ impl HeartbeatTimer {
         }
     }
 
+    /// The lane is held back. No write restarts a ring's timer, so that may have backed off far.
+    pub fn start_waiting(&mut self, now: Time) {
+        self.keep_running(now);
+        self.due = self.due.min(now + MAX_WAITING_INTERVAL);
+    }
+
     pub fn stop(&mut self) {
         self.due = Time::NEVER;
     }

@@ -38,8 +38,10 @@ pub(super) struct LaneSpec<'a> {
 pub(crate) struct LaneTerms {
     /// The index of the order group whose topics the lane carries.
     pub order_group: usize,
-    /// Some subscription on the lane does not want all of its topics.
+    /// A subscriber must not hold the whole lane back: some subscription on it does not want all
+    /// of its topics, or they differ in `max-stall`.
     pub is_shared: bool,
+    pub has_large_messages: bool,
     /// The longest `max-stall` of its topics.
     pub max_stall: Duration,
     /// Some subscriber of the node could take more than it gets.
@@ -84,6 +86,7 @@ impl LaneCore {
             terms: LaneTerms {
                 order_group: 0,
                 is_shared: false,
+                has_large_messages: false,
                 max_stall: Duration::MAX,
                 others_wait: false,
             },
@@ -212,14 +215,8 @@ impl LaneCore {
     ) -> Batch {
         let batch =
             self.pacer.next_batch(now, credit, allowed_bytes, &mut self.packer, &mut self.buffer);
-        if !batch.packets.is_empty() {
-            if self.role == LaneRole::Data {
-                telemetry.delay(now, self.pacer.delayed_by, now - self.buffer.waiting_since());
-            }
-            self.heartbeat.restart(now);
-            if self.terms.is_shared || self.set_aside.is_active() {
-                self.heartbeat.announce();
-            }
+        if !batch.packets.is_empty() && self.role == LaneRole::Data {
+            telemetry.delay(now, self.pacer.delayed_by, now - self.buffer.waiting_since());
         }
         batch
     }
@@ -227,10 +224,18 @@ impl LaneCore {
     #[inline]
     pub(super) fn finish_batch(
         &mut self,
+        now: Time,
         batch: &Batch,
         when_full: Stage,
         limiter: &mut Limiter,
     ) -> SendOutcome {
+        // A batch that found no room must not put off the heartbeat that asks for some.
+        if !batch.packets.is_empty() && self.buffer.sent() > batch.packets.start {
+            self.heartbeat.restart(now);
+            if self.terms.is_shared || self.set_aside.is_active() {
+                self.heartbeat.announce();
+            }
+        }
         self.pacer.finish_batch(batch, self.buffer.sent(), self.is_drained(), when_full, limiter)
     }
 
@@ -247,7 +252,7 @@ impl LaneCore {
     pub(super) fn wait_for(&mut self, now: Time, receiver: Option<NodeId>, is_sole_cause: bool) {
         self.pacer.back_pressure =
             receiver.map(|receiver| BackPressure { receiver, since: now, is_sole_cause });
-        self.heartbeat.keep_running(now);
+        self.heartbeat.start_waiting(now);
     }
 
     /// Sets aside the receivers that have stopped, if they hold the lane back. Returns whether it

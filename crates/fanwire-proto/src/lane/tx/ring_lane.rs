@@ -82,9 +82,12 @@ impl RingLane {
             && !self.core.set_aside.is_active()
     }
 
-    /// Whether a reader could read all that it is owed after the publisher has gone.
+    /// Whether a reader could read all that it is owed after the publisher has gone. It must then
+    /// take the rest into its own memory, so a reader with a backlog is waited for.
     pub(super) fn can_finish_alone(&self, receiver: &ReceiverState) -> bool {
-        self.is_drained() && self.writer.oldest().is_some_and(|first| receiver.received() >= first)
+        self.is_drained()
+            && !receiver.is_set_aside
+            && self.writer.oldest().is_some_and(|first| receiver.received() >= first)
     }
 
     fn needs(&mut self) -> RingNeeds {
@@ -228,7 +231,7 @@ impl RingLane {
             if !batch.packets.is_empty() {
                 limiter.spend(now, self.write_packets(batch.packets.clone(), pool));
             }
-            outcome = self.core.finish_batch(&batch, Stage::Pace, limiter);
+            outcome = self.core.finish_batch(now, &batch, Stage::Pace, limiter);
         }
         let is_full = self.is_still_full();
         let is_out_of_credit = is_full || self.core.buffer.sent() >= flow.credit;

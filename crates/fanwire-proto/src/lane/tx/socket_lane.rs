@@ -133,7 +133,7 @@ impl SocketLane {
             if !batch.packets.is_empty() {
                 limiter.spend(now, fanout.send_new(batch.packets.clone(), core, flow, tx));
             }
-            outcome = core.finish_batch(&batch, Stage::SocketQueue, limiter);
+            outcome = core.finish_batch(now, &batch, Stage::SocketQueue, limiter);
             if outcome.any && fanout.is_lagging {
                 copies = fanout.catch_up(now, true, core, limiter, tx);
             }

@@ -4,14 +4,17 @@
 //! in order. Subscriptions that want the same topics form a *region*, and share a lane. `merge`
 //! decides which regions must share a lane too, and so skip the topics that they do not want.
 
+mod extension;
 mod merge;
 mod regions;
 
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+pub(super) use self::extension::extend;
 use self::regions::{LaneClass, Region};
 use super::data_lanes::{DataLanes, LaneSlot};
+use super::subscriber_sets::SubscriberSet;
 use super::topics::Topics;
 use crate::base::ids::{NodeId, SubscriptionId};
 use crate::base::limits::MAX_LANES;
@@ -49,21 +52,29 @@ pub(super) fn plan(
     let mut plan = LanePlan::new();
     for (class, regions) in &classes {
         for merged in merge::merge(regions, &topics.sets, max_lanes) {
-            let sets = merged.sets.iter().map(|&id| topics.sets.get(id).policy);
-            let stall = |id| topics.policies.get(id).max_stall.unwrap_or(Duration::MAX);
-            let max_stall = sets.map(stall).max().unwrap_or_default();
+            let sets = merged.sets.iter().map(|&id| topics.sets.get(id));
+            let has_large_messages = sets.clone().any(|set| set.has_large_messages);
+            let stalls = sets.map(|set| max_stall_of(set, topics));
+            let max_stall = stalls.clone().max().unwrap_or_default();
+            let stalls_differ = stalls.min() != Some(max_stall);
             let slot = merged.slot.unwrap_or_else(|| open(*class, topics, lanes, factory));
             merged.sets.iter().for_each(|&id| topics.sets.get_mut(id).lanes.push(slot));
             let members = merged.regions.iter().map(|&index| &regions[index]);
-            let is_shared = members.clone().any(|region| region.sets.len() < merged.sets.len());
+            let is_shared = stalls_differ
+                || members.clone().any(|region| region.sets.len() < merged.sets.len());
             if let Some(lane) = lanes.get_mut(slot) {
                 let (terms, order_group) = (&mut lane.core_mut().terms, class.order_group);
-                *terms = LaneTerms { order_group, is_shared, max_stall, ..*terms };
+                *terms =
+                    LaneTerms { order_group, is_shared, has_large_messages, max_stall, ..*terms };
             }
             plan.insert(slot, receivers_of(members));
         }
     }
     plan
+}
+
+fn max_stall_of(set: &SubscriberSet, topics: &Topics) -> Duration {
+    topics.policies.get(set.policy).max_stall.unwrap_or(Duration::MAX)
 }
 
 fn open(

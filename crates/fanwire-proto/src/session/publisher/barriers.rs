@@ -13,7 +13,7 @@ use super::topic_scan::TopicScan;
 use crate::base::ids::{BarrierId, NodeId, TopicId, Version};
 use crate::base::time::Time;
 use crate::history::tx::HistoryRequest;
-use crate::routing::{PlannedLane, Router};
+use crate::routing::{LanePlan, PlannedLane, Router};
 use crate::telemetry::Telemetry;
 use crate::wire::{Begin, Frame};
 
@@ -62,7 +62,7 @@ impl Barriers {
     fn write_final(&mut self, nodes: Vec<NodeId>, mut cx: BarrierContext<'_>) {
         let topics = &cx.data_plane.router.topics;
         let all = TopicScan::everything().next_slice(topics, usize::MAX);
-        let mut changes = self.apply_plan(None, &mut cx);
+        let mut changes = self.plan_and_apply(None, &mut cx);
         for node in nodes {
             changes.entry(node).or_default();
         }
@@ -71,7 +71,14 @@ impl Barriers {
 
     /// Plans the lanes again, and writes one barrier for the subscribers that the plan affects.
     pub fn replan(&mut self, mut cx: BarrierContext<'_>) {
-        let changes = self.apply_plan(None, &mut cx);
+        let changes = self.plan_and_apply(None, &mut cx);
+        self.write(changes, |_| Listing::Nothing, &mut cx);
+    }
+
+    /// As `replan`, for a new topic that is the first of its subscriber set.
+    pub fn place_topic(&mut self, now: Time, topic: TopicId, mut cx: BarrierContext<'_>) {
+        let plan = cx.data_plane.router.plan_for(now, topic);
+        let changes = self.apply(&plan, None, &mut cx);
         self.write(changes, |_| Listing::Nothing, &mut cx);
     }
 
@@ -86,7 +93,7 @@ impl Barriers {
         let limit = MAX_STREAMS_PER_BARRIER.div_ceil(subscriber.patterns.subscription_count() + 1);
         let slice = session.scan.next_slice(topics, self.topics_per_barrier.min(limit));
         topics.regroup(node, &slice, |name, policy| subscriber.subscribers_of(name, policy));
-        let mut changes = self.apply_plan(Some(node), &mut cx);
+        let mut changes = self.plan_and_apply(Some(node), &mut cx);
         changes.entry(node).or_default();
         let listing = |other| if other == node { Listing::Scan(&slice) } else { Listing::Nothing };
         self.write(changes, listing, &mut cx);
@@ -117,13 +124,23 @@ impl Barriers {
         self.write_control_frames(node, change, Listing::Snapshot(&slice), &mut cx);
     }
 
-    fn apply_plan(
+    fn plan_and_apply(
         &self,
         scanning: Option<NodeId>,
         cx: &mut BarrierContext<'_>,
     ) -> BTreeMap<NodeId, SubscriberChange> {
         let router = &mut cx.data_plane.router;
         let plan = if self.end.is_some() { router.plan_end() } else { router.plan() };
+        self.apply(&plan, scanning, cx)
+    }
+
+    fn apply(
+        &self,
+        plan: &LanePlan,
+        scanning: Option<NodeId>,
+        cx: &mut BarrierContext<'_>,
+    ) -> BTreeMap<NodeId, SubscriberChange> {
+        let router = &mut cx.data_plane.router;
         let (barrier, subscribers) = (BarrierId(self.last.0 + 1), &*cx.subscribers);
         let mut change = LaneChange { barrier, subscribers, scanning, changes: BTreeMap::new() };
         let nobody = PlannedLane::new();

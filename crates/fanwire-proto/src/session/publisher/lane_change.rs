@@ -56,7 +56,13 @@ impl SubscriberChange {
         had: &[SubscriptionId],
         lacks: &[SubscriptionId],
     ) {
-        for &subscription in had.iter().filter(|it| lacks.binary_search(it).is_err()) {
+        // Both lists are in rising order.
+        let mut lacks = lacks.iter().peekable();
+        let is_unlisted = |it: &&SubscriptionId| {
+            while lacks.next_if(|other| other < it).is_some() {}
+            lacks.peek() != Some(it)
+        };
+        for &subscription in had.iter().filter(is_unlisted) {
             let key = (lane.core().terms.order_group, subscription);
             self.moves.entry(key).or_insert([LaneId::NONE; 2])[side] = lane.core().id;
         }

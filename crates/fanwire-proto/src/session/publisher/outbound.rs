@@ -109,7 +109,8 @@ impl Outbound {
         }
         let set = self.router().topics.set_of(topic);
         if set.lanes.is_empty() && !set.subscribers.is_empty() {
-            self.replan(telemetry);
+            let (barriers, cx) = self.barriers(telemetry);
+            barriers.place_topic(now, topic, cx);
         }
         self.data_plane.bind(topic, name);
         Ok(topic)

@@ -52,7 +52,10 @@ impl TopicScan {
 
     pub fn add(&mut self, changes: Vec<PatternChange>) {
         if self.searches.len().max(self.changed.len()) + changes.len() > MAX_QUEUED_PATTERNS {
-            return *self = Self::everything();
+            // A pass over all topics is finished first, or frequent changes would starve the last.
+            let under_way = self.searches.pop_front().filter(|it| matches!(it, Search::All(1..)));
+            *self = Self::everything();
+            return under_way.into_iter().for_each(|search| self.searches.push_front(search));
         }
         for PatternChange { text, interest, .. } in changes {
             self.include(interest.subscription);

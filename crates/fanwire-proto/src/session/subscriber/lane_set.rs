@@ -218,10 +218,10 @@ impl LaneSet {
                 streams.on_barrier_begun(begin);
                 self.assignments.on_barrier_begun();
             }
-            Frame::Await { lane, packet } if self.is_short_of(lane, barrier, packet) => {
-                return ReadResult::Blocked;
-            }
             Frame::Await { lane, packet } if self.scope_of(lane).is_some() => {
+                if !self.read_to_barrier(lane, packet, streams, cx) {
+                    return ReadResult::Blocked;
+                }
                 self.assignments.on_awaited(lane, packet);
             }
             Frame::Assign { subscription, from, to } => {
@@ -260,6 +260,27 @@ impl LaneSet {
             _ => {}
         }
         ReadResult::Consumed
+    }
+
+    /// Returns whether a lane has reached the barrier that is under way. Until it has, it waits for
+    /// no full queue that a backlog can stand in for.
+    fn read_to_barrier(
+        &mut self,
+        id: LaneId,
+        packet: u64,
+        streams: &mut Streams,
+        cx: &mut SessionContext,
+    ) -> bool {
+        let barrier = streams.begun().barrier;
+        let set_awaited = |lanes: &mut Self, is_awaited| {
+            lanes.scope_of(id).is_some_and(|it| std::mem::replace(&mut it.is_awaited, is_awaited))
+        };
+        if self.is_short_of(id, barrier, packet) && !set_awaited(self, true) {
+            self.read_stored(streams, cx);
+        }
+        let is_short = self.is_short_of(id, barrier, packet);
+        set_awaited(self, is_short);
+        !is_short
     }
 
     /// Whether a lane has yet to be read up to `barrier`, which lies no later than `packet`. While

@@ -120,6 +120,11 @@ impl Inbound {
             let subscriptions = &mut self.resources.subscriptions;
             removed.iter().for_each(|&it| streams.remove_pattern(it, subscriptions));
         }
+        let sessions = self.publishers.values().filter(|publisher| publisher.session.is_some());
+        let applied = sessions.map(|publisher| publisher.streams.applied_version()).min();
+        self.resources
+            .subscriptions
+            .remember_removed(&removed, applied.unwrap_or(Version(u64::MAX)));
         removed.len()
     }
 
