@@ -5,11 +5,13 @@ use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use fanwire_proto::{PublishError, TopicId, WhenFull};
+use fanwire_sys::LockGuard;
 
 use super::claim::{Claim, ClaimBuffer};
 use crate::error::{Error, Result};
-use crate::runtime::driver::{Driver, handover};
+use crate::runtime::driver::{Driver, ThreadShared, handover};
 use crate::runtime::large_message::{self, LARGE_MESSAGE};
+use crate::runtime::queues::publish_queue::PublishWriter;
 use crate::runtime::reactor::Reactor;
 
 /// Publishes to one topic. From [`Node::publisher`](crate::Node::publisher).
@@ -184,10 +186,41 @@ impl Publisher {
     /// is dropped, and a failed attempt is repeated out of line.
     #[inline]
     fn send(&self, data: &[u8], more_follows: bool, timeout: Option<Duration>) -> Result<()> {
-        if self.try_send(data, more_follows).is_ok() {
-            return Ok(());
+        let is_sent = match &self.driver.threaded {
+            Some(threaded) => self.enqueue_small(threaded, data, more_follows),
+            None => self.try_send(data, more_follows).is_ok(),
+        };
+        if is_sent { Ok(()) } else { self.send_again(data, more_follows, timeout) }
+    }
+
+    /// Returns false, having published nothing, if the message needs the full publish path.
+    #[inline(always)]
+    fn enqueue_small(&self, threaded: &ThreadShared, data: &[u8], more_follows: bool) -> bool {
+        data.len() <= LARGE_MESSAGE.min(self.max_message)
+            && !self.driver.origin.is_inherited()
+            && (threaded.publish_queue.try_lock())
+                .is_some_and(|queue| self.enqueue(threaded, queue, data, more_follows).is_ok())
+    }
+
+    #[inline(always)]
+    fn enqueue(
+        &self,
+        threaded: &ThreadShared,
+        mut queue: LockGuard<'_, PublishWriter>,
+        data: &[u8],
+        more_follows: bool,
+    ) -> Result<(), PublishError> {
+        let written = queue.reserve(self.id, data.len());
+        let written = written.map(|message| message.copy_from_slice(data));
+        let should_wake =
+            if written.is_ok() { queue.commit(more_follows) } else { queue.take_unsignalled() };
+        drop(queue);
+        if written.is_ok() && !more_follows {
+            handover::send_queued(&self.driver, threaded);
+        } else if should_wake {
+            self.driver.wake_reactor(threaded);
         }
-        self.send_again(data, more_follows, timeout)
+        written
     }
 
     #[cold]
@@ -228,19 +261,10 @@ impl Publisher {
             {
                 return published.map_err(publish_error(data.len()));
             }
-            let mut queue = self.driver.lock_claimable(&threaded.publish_queue)?;
-            let written = queue.reserve(self.id, data.len());
-            let written = written.map(|message| message.copy_from_slice(data));
-            let should_wake =
-                if written.is_ok() { queue.commit(more_follows) } else { queue.take_unsignalled() };
-            if should_wake {
-                drop(queue);
-                match written.is_ok() && !more_follows {
-                    true => handover::send_queued(&self.driver, threaded),
-                    false => self.driver.wake_reactor(threaded),
-                }
-            }
-            return written;
+            let queue = self.driver.lock_claimable(&threaded.publish_queue)?;
+            return self
+                .enqueue(threaded, queue, data, more_follows)
+                .map_err(publish_error(data.len()));
         }
         let mut reactor = self.driver.lock_claimable(&self.driver.reactor)?;
         if !more_follows && reactor.node.publish_path().publish_in_ring(self.id, data) {
@@ -265,7 +289,7 @@ impl Publisher {
             if zeroed.is_err() && queue.take_unsignalled() {
                 self.driver.wake_reactor(threaded);
             }
-            zeroed?;
+            zeroed.map_err(publish_error(len))?;
             ClaimBuffer::Queued(queue, threaded)
         } else {
             let mut reactor = self.driver.lock()?;

@@ -90,6 +90,13 @@ impl NodeIo {
         ReadOutcome { has_more, is_rings_only }
     }
 
+    /// Reads sockets into the node, when it is known only that one is ready. Returns whether a
+    /// socket may have more.
+    pub fn read_after_wake(&mut self, now: Time, node: &mut Node, sink: &mut dyn Sink) -> bool {
+        let cx = &mut ReadContext { now, sockets: &mut self.sockets, node, sink };
+        self.poller.read_after_wake(&mut self.registry.polled, cx)
+    }
+
     /// Whether nothing here needs the node to be run.
     #[inline]
     pub fn is_idle(&self, now: Time) -> bool {

@@ -31,6 +31,12 @@ const REPAIR_PERIOD: Duration = Duration::from_millis(20);
 /// Beside rings, a socket that has been quiet for this long is no longer read in every duty cycle.
 const HOT_FOR: Duration = Duration::from_millis(10);
 
+/// For this long after a poll, a thread that was woken tries the hot socket before it polls.
+const HOT_FIRST_FOR: Duration = Duration::from_millis(1);
+
+/// Datagrams that come closer together than this are read in batches.
+const BURST_GAP: Duration = Duration::from_micros(20);
+
 /// The longest that beacons wait for the other sockets to be emptied.
 const MAX_BEACON_DELAY: Duration = Duration::from_millis(20);
 
@@ -47,6 +53,7 @@ pub(super) struct SocketPoller {
     /// The last read of the hot socket had data, so a burst may be under way.
     in_burst: bool,
     polled_at: Time,
+    hot_first_until: Time,
     /// The NAKs sent and received so far.
     naks: u64,
     repairing_until: Time,
@@ -97,6 +104,7 @@ impl SocketPoller {
             hot: None,
             in_burst: false,
             polled_at: Time::ZERO,
+            hot_first_until: Time::ZERO,
             naks: 0,
             repairing_until: Time::ZERO,
             beacons_due: Time::ZERO,
@@ -121,6 +129,26 @@ impl SocketPoller {
                 None => {}
             }
         }
+        self.poll_all(polled, cx)
+    }
+
+    /// Tries the hot socket first, which spares a lone message the poll. What that leaves unread
+    /// ends the next sleep at once.
+    pub fn read_after_wake(&mut self, polled: &mut PollSet, cx: &mut ReadContext<'_>) -> bool {
+        if cx.now < self.hot_first_until
+            && let Some((hot @ (SocketId::Group(..) | SocketId::Unicast(_)), last)) = self.hot
+            && cx.now >= last + BURST_GAP
+            && self.read(hot, 1, cx) > 0
+        {
+            self.hot = Some((hot, cx.now));
+            return false;
+        }
+        self.hot_first_until = cx.now + HOT_FIRST_FOR;
+        self.poll_all(polled, cx)
+    }
+
+    #[inline]
+    fn poll_all(&mut self, polled: &mut PollSet, cx: &mut ReadContext<'_>) -> bool {
         self.polled_at = cx.now;
         polled.wait(Some(Duration::ZERO)).is_ok_and(|ready| ready > 0)
             && self.read_ready(polled, cx)

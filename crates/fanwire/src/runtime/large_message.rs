@@ -31,7 +31,9 @@ pub(crate) fn publish(
     if writer.take_unsignalled() {
         driver.wake_reactor(threaded);
     }
-    writer.admit(topic)?;
+    if let Err(refusal) = writer.admit(topic) {
+        return Ok(Some(Err(refusal)));
+    }
     drop(writer);
 
     let mut reactor = driver.lock()?;

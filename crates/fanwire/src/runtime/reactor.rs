@@ -115,10 +115,16 @@ impl Reactor {
         !self.has_callbacks && self.shutdown.is_open() && now < self.reclaim_due
     }
 
-    /// Runs a duty cycle that polls every socket. Returns whether another is needed at once.
-    pub fn do_work_after_sleep(&mut self) -> bool {
-        self.io.iter_mut().for_each(NodeIo::expect_sleep);
-        self.do_work(None, true)
+    /// Runs a duty cycle for a thread that some socket has woken, and that only wants what has
+    /// come. Returns whether another cycle is needed at once.
+    pub fn receive(&mut self) -> bool {
+        let Some(io) = &mut self.io else { return false };
+        let now = now();
+        (self.last_read, self.sink.now) = (now, now);
+        let has_unread = self.node.read_rings(now, &mut self.sink)
+            | io.read_after_wake(now, &mut self.node, &mut self.sink);
+        let is_idle = self.publish_queue.as_ref().is_none_or(PublishReader::is_idle);
+        (!(is_idle && self.is_idle(now)) && self.send_queued(now)) || has_unread
     }
 
     /// Runs a duty cycle that reads no socket. Returns whether another is needed at once.

@@ -12,6 +12,12 @@ const FIRST_INTERVAL: Duration = Duration::from_micros(500);
 /// together, so their heartbeats start later and back off faster.
 const FIRST_UNICAST_INTERVAL: Duration = Duration::from_millis(2);
 
+/// Packets that come at least this often show each other's loss. A heartbeat between them would
+/// only double the packets and the wake-ups, so the first waits for a few of their gaps.
+const MAX_STEADY_GAP: Duration = Duration::from_millis(1);
+const STEADY_GAPS: u32 = 4;
+const MAX_STEADY_INTERVAL: Duration = Duration::from_millis(2);
+
 const MAX_INTERVAL: Duration = Duration::from_millis(50);
 
 /// The longest interval while a lane is held back. A live receiver then answers several times
@@ -30,6 +36,8 @@ pub(super) struct HeartbeatTimer {
     beats: u32,
     /// When the last heartbeat left.
     fired_at: Time,
+    /// When new packets last left, and how long that was after the ones before.
+    last_sent: (Time, Duration),
     first_interval: Duration,
     max_interval: Duration,
     /// The factor by which the interval grows while the publisher waits for a Status.
@@ -48,7 +56,16 @@ impl HeartbeatTimer {
             _ => (FIRST_UNICAST_INTERVAL.min(max_interval), Self::BACKOFF),
         };
         let (due, fired_at) = (Time::NEVER, Time::ZERO);
-        Self { due, beats: 0, fired_at, first_interval, max_interval, backoff_while_waiting }
+        let last_sent = (Time::ZERO, Duration::MAX);
+        Self {
+            due,
+            beats: 0,
+            fired_at,
+            last_sent,
+            first_interval,
+            max_interval,
+            backoff_while_waiting,
+        }
     }
 
     pub fn max_interval(&self) -> Duration {
@@ -63,6 +80,17 @@ impl HeartbeatTimer {
     pub fn restart(&mut self, now: Time) {
         self.due = now + self.first_interval;
         self.beats = 0;
+    }
+
+    #[inline]
+    pub fn on_sent(&mut self, now: Time) {
+        let (gap, gap_before) = (now - self.last_sent.0, self.last_sent.1);
+        self.last_sent = (now, gap);
+        self.restart(now);
+        if gap.max(gap_before) <= MAX_STEADY_GAP {
+            let steady = (gap.min(gap_before) * STEADY_GAPS).min(MAX_STEADY_INTERVAL);
+            self.due = self.due.max(now + steady.min(self.max_interval));
+        }
     }
 
     /// Keeps new packets from putting the next heartbeat off for long.

@@ -231,7 +231,7 @@ impl LaneCore {
     ) -> SendOutcome {
         // A batch that found no room must not put off the heartbeat that asks for some.
         if !batch.packets.is_empty() && self.buffer.sent() > batch.packets.start {
-            self.heartbeat.restart(now);
+            self.heartbeat.on_sent(now);
             if self.terms.is_shared || self.set_aside.is_active() {
                 self.heartbeat.announce();
             }

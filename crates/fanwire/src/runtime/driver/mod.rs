@@ -28,6 +28,9 @@ const READ_INTERVAL: Duration = Duration::from_micros(100);
 /// waiting for. Neither sleeps longer than this, so the other soon finds out.
 const LONGEST_SLEEP: Duration = Duration::from_millis(100);
 
+/// A shorter wait most likely paces a loop and times out, which is cheaper away from the sockets.
+const SHORTEST_READ: Duration = Duration::from_millis(1);
+
 /// One call runs no more duty cycles than this, however fast packets come.
 const MAX_CYCLES: usize = 1024;
 
@@ -385,7 +388,7 @@ impl Driver {
         deadline: Time,
         attempt: &mut dyn FnMut() -> Result<T>,
     ) -> Option<Result<T>> {
-        let mut left = Some(deadline - now()).filter(|left| !left.is_zero())?;
+        let mut left = Some(deadline - now()).filter(|left| *left >= SHORTEST_READ)?;
         let mut reader = SocketReader::begin(self)?;
         loop {
             reader.listen(signal);

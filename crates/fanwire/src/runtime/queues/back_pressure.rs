@@ -159,6 +159,11 @@ impl BackPressureFlags {
         }
     }
 
+    #[inline]
+    pub fn any_raised(&self) -> bool {
+        !self.raised.is_empty()
+    }
+
     fn raise_set(&mut self, set: usize) {
         let flag = self.flags.is_set_raised.entry(set);
         if !flag.load(Relaxed) {

@@ -11,7 +11,6 @@ use fanwire_proto::{Backlog, Node, PublishError, Time, TopicId, WhenFull, notice
 
 use super::back_pressure::{BackPressureFlags, SharedFlags};
 use super::record_queue::{RecordReader, RecordWriter, ReserveError, record_queue};
-use crate::error::{Error, Result};
 
 const CAPACITY: usize = 512 << 10;
 
@@ -52,20 +51,20 @@ pub(crate) struct PublishWriter {
 impl PublishWriter {
     /// Fails if the node is closing, or the topic is held back.
     #[inline]
-    pub fn admit(&self, topic: TopicId) -> Result<()> {
+    pub fn admit(&self, topic: TopicId) -> Result<(), PublishError> {
         if self.closed {
-            return Err(Error::Closed);
+            return Err(PublishError::Closed);
         }
-        if self.flags.is_raised(topic) { Err(Error::WouldBlock) } else { Ok(()) }
+        if self.flags.is_raised(topic) { Err(PublishError::Busy) } else { Ok(()) }
     }
 
     #[inline]
-    pub fn reserve(&mut self, topic: TopicId, len: usize) -> Result<&mut [u8]> {
+    pub fn reserve(&mut self, topic: TopicId, len: usize) -> Result<&mut [u8], PublishError> {
         self.admit(topic)?;
         let (header, message) = match self.queue.reserve(TOPIC + len) {
             Ok(record) => record.split_at_mut(TOPIC),
-            Err(ReserveError::Full) => return Err(Error::WouldBlock),
-            Err(ReserveError::NoMemory) => return Err(Error::no_memory(len)),
+            Err(ReserveError::Full) => return Err(PublishError::Busy),
+            Err(ReserveError::NoMemory) => return Err(PublishError::NoMemory),
         };
         header.copy_from_slice(&topic.0.to_ne_bytes());
         self.unsignalled += TOPIC + len;
@@ -122,6 +121,12 @@ impl PublishReader {
 
     pub fn has_work(&self) -> bool {
         (!self.is_stuck && !self.is_empty()) || self.back_pressure.is_sweeping()
+    }
+
+    /// Whether a duty cycle would find nothing to do here, even after an acknowledgement.
+    #[inline]
+    pub fn is_idle(&self) -> bool {
+        self.is_empty() && !self.flush_wanted && !self.back_pressure.any_raised()
     }
 
     /// Publishes what is in the queue, and then a message that has bypassed it.
@@ -189,14 +194,16 @@ impl PublishReader {
     }
 }
 
-#[inline]
+#[inline(always)]
 fn publish(
     topic: TopicId,
     message: &[u8],
     node: &mut Node,
     back_pressure: &mut BackPressureFlags,
 ) -> Result<(), PublishError> {
-    if node.publish_path().publish(topic, message, WhenFull::Accept)? == Backlog::Full {
+    if !node.publish_path().extend_run(topic, message)
+        && node.publish_path().publish(topic, message, WhenFull::Accept)? == Backlog::Full
+    {
         back_pressure.raise(topic, message.len(), node);
     }
     Ok(())

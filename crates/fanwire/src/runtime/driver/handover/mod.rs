@@ -71,7 +71,6 @@ pub(crate) fn send(driver: &Driver, threaded: &ThreadShared, mut reactor: LockGu
     };
     threaded.pass_flush_request(&mut reactor);
     let has_more = reactor.send_queued(began);
-    handover.allowance.lock().resume(now());
     end_cycle(driver, threaded, handover, reactor, has_more);
 }
 

@@ -95,7 +95,7 @@ impl<'a> SocketReader<'a> {
         if !reactor.may_run_on_any_thread(now()) {
             return false;
         }
-        let has_more = reactor.do_work_after_sleep();
+        let has_more = reactor.receive();
         self.handover.allowance.lock().refill(reactor.node.counters().messages_published);
         end_cycle(self.driver, self.threaded, self.handover, reactor, has_more);
         !has_more
