@@ -9,7 +9,8 @@ from .compare_trial import Trial
 OURS = {"fanwire": "Fanwire", "fanwire-c": "Fanwire from C", "fanwire-java": "Fanwire from Java"}
 BASELINES = {"udp": "raw UDP", "shm": "bare ring", "aeron": "Aeron", "zmq": "ZeroMQ"}
 VARIANTS = {
-    "thread": "own thread",
+    "thread": "default settings",
+    "block": "blocking",
     "best+big-term": "64 MiB term",
     "multicast": "multicast",
     "unicast": "unicast",
@@ -65,6 +66,13 @@ FIRST_MESSAGE = Column("First message, ms from launch", "first_ms")
 CPU = Column("Publisher's CPU µs a message", "cpu_us", with_range=True)
 
 # Close ratios and best-of figures get more rounds; sizes in memory hardly vary, and get fewer.
+DEFAULT_PING = Section(
+    "Multicast round trip, with threads that sleep",
+    by_size("default-ping", [256], [("fanwire", "thread"), ("udp", "block"), ("zmq", "2000")], 1),
+    [P50, against("udp", P50), against("zmq", P50), P99],
+    [Goal("fanwire", against("udp", P50), "at most", 1.25)],
+    rounds=3,
+)
 PING = Section(
     "Multicast round trip",
     by_size("ping", [256], [*FANWIRE, *BINDINGS, ("udp", "spin"), *NETWORK_PEERS], 1),
@@ -163,7 +171,7 @@ MEMORY = Section(
 BENCHMARK = Benchmark(
     __doc__,
     "ping fanwire udp --repeat 9",
-    [PING, STREAM, OFFLOAD, SHM_PING, SHM_STREAM, PACED, IDLE, FANOUT, MEMORY],
+    [DEFAULT_PING, PING, STREAM, OFFLOAD, SHM_PING, SHM_STREAM, PACED, IDLE, FANOUT, MEMORY],
     flags={"quick": (False, "half-second runs, to check the set-up only")},
     page=REFERENCE / "performance.md",
 )

@@ -47,6 +47,7 @@ impl SyntheticFeed {
         Some(&self.message)
     }
 
+    #[inline(always)]
     fn write(&mut self, kind: u8, symbol: u32, order: u64, details: &[&[u8]]) {
         self.message.clear();
         self.message.push(kind);

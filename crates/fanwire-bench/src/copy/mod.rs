@@ -36,6 +36,7 @@ struct Fingerprinter {
 }
 
 impl Fingerprinter {
+    #[inline]
     fn add(&mut self, message: &[u8]) {
         self.messages += 1;
         self.bytes += message.len() as u64;

@@ -62,9 +62,16 @@ fn flat_out<'a>(
     while !client.options.stopped()
         && let Some(batch) = schedule.next_batch(now, most)
     {
-        for _ in 0..batch {
-            let (number, outbox) = topics.next(&mut client.outbox);
-            outbox.publish_more(payload.numbered(number))?;
+        // At tens of millions a second, even the test for the next topic shows in the rate.
+        if client.workload.topics == 1 {
+            let outbox = &mut client.outbox;
+            (0..batch)
+                .try_for_each(|_| outbox.publish_more(payload.numbered(outbox.next_seq())))?;
+        } else {
+            for _ in 0..batch {
+                let (number, outbox) = topics.next(&mut client.outbox);
+                outbox.publish_more(payload.numbered(number))?;
+            }
         }
         now = monotonic_ns();
         if now - last_poll >= POLL_INTERVAL_NS {

@@ -118,7 +118,7 @@ pub(crate) fn prefix_len(message: usize) -> usize {
     if message < 0x80 { 1 } else { 2 }
 }
 
-#[inline]
+#[inline(always)]
 pub(crate) fn put_prefix(message: usize, out: &mut Vec<u8>) {
     if message < 0x80 {
         out.push(message as u8);
@@ -151,6 +151,23 @@ pub(crate) fn copy_message(room: &mut [u8], data: &[u8]) {
         16..=32 => both_ends::<16>(room, data),
         33..=64 => both_ends::<32>(room, data),
         _ => room.copy_from_slice(data),
+    }
+}
+
+/// As [`copy_message`], at the end of a packet.
+#[inline(always)]
+pub(crate) fn append_message(packet: &mut Vec<u8>, data: &[u8]) {
+    #[inline(always)]
+    fn both_ends<const N: usize>(packet: &mut Vec<u8>, data: &[u8]) {
+        let (start, tail) = (packet.len(), data.len() - N);
+        packet.extend_from_slice(&data[..N]);
+        packet.truncate(start + tail);
+        packet.extend_from_slice(&data[tail..tail + N]);
+    }
+    match data.len() {
+        16..=32 => both_ends::<16>(packet, data),
+        33..=64 => both_ends::<32>(packet, data),
+        _ => packet.extend_from_slice(data),
     }
 }
 

@@ -163,6 +163,12 @@ impl NodeIo {
         self.registry.epoll(&mut self.sockets)
     }
 
+    /// Moves the sockets into `epoll`, or out of it. Returns whether they are in it.
+    pub fn set_epoll(&mut self, epoll: Option<&Arc<Epoll>>) -> bool {
+        self.registry.detach(&mut self.sockets);
+        epoll.is_some_and(|epoll| self.registry.attach(epoll.clone(), &mut self.sockets).is_ok())
+    }
+
     /// How a further socket of this node is to reach `to`, or `None` if it may not.
     #[cfg_attr(not(feature = "services"), expect(dead_code))]
     pub fn egress_towards(&self, to: IpAddr) -> Option<Egress> {

@@ -69,11 +69,23 @@ impl PollRegistry {
             return Ok(epoll.clone());
         }
         let epoll = Arc::new(Epoll::new()?);
-        for index in 0..self.polled.len() - FIRST_SOCKET {
-            epoll.add(sockets.descriptor(sockets.ids[index]), 0)?;
-        }
-        self.epoll = Some(epoll.clone());
+        self.attach(epoll.clone(), sockets).map(|()| epoll)
+    }
+
+    /// Keeps all the sockets in an empty epoll set from now on, or else none of them.
+    pub fn attach(&mut self, epoll: Arc<Epoll>, sockets: &mut Sockets) -> io::Result<()> {
+        let added = (0..self.polled.len() - FIRST_SOCKET)
+            .try_for_each(|index| epoll.add(sockets.descriptor(sockets.ids[index]), 0));
+        self.epoll = Some(epoll);
         self.update(sockets);
-        Ok(epoll)
+        added.inspect_err(|_| self.detach(sockets))
+    }
+
+    /// Takes all the sockets out of the epoll set.
+    pub fn detach(&mut self, sockets: &mut Sockets) {
+        if let Some(epoll) = self.epoll.take() {
+            (0..sockets.ids.len())
+                .for_each(|index| epoll.remove(sockets.descriptor(sockets.ids[index])));
+        }
     }
 }

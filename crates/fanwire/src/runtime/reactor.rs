@@ -108,11 +108,9 @@ impl Reactor {
         self.send_all(now, flush) || has_unread
     }
 
-    /// Whether an application thread may run a duty cycle in place of the node's own. It must not
-    /// meet the application's code there, which may want a lock that the thread holds, nor the slow
-    /// work of closing or of freeing memory.
-    pub fn may_run_on_any_thread(&self, now: Time) -> bool {
-        !self.has_callbacks && self.shutdown.is_open() && now < self.reclaim_due
+    /// Whether the next duty cycle may close the node, or free memory.
+    pub fn has_slow_work(&self, now: Time) -> bool {
+        !self.shutdown.is_open() || now >= self.reclaim_due
     }
 
     /// Runs a duty cycle for a thread that some socket has woken, and that only wants what has
@@ -262,6 +260,11 @@ impl Reactor {
     pub fn epoll(&mut self) -> Result<Arc<Epoll>> {
         let io = self.io.as_mut().ok_or(Error::Closed)?;
         io.epoll().map_err(Error::io("make a descriptor to wait on"))
+    }
+
+    /// Moves the sockets into `epoll`, or out of it. Returns whether they are in it.
+    pub fn set_epoll(&mut self, epoll: Option<&Arc<Epoll>>) -> bool {
+        self.io.as_mut().is_some_and(|io| io.set_epoll(epoll))
     }
 
     /// Wakes the threads whose handles have new events, and returns whether any handle has.

@@ -148,7 +148,7 @@ fn sleep(
             deadline = reactor.prepare_sleep();
         }
     }
-    let standby = threaded.handover.as_ref().map(|handover| &handover.standby);
+    let standby = threaded.handover.as_ref().and_then(|handover| handover.review(&mut reactor));
     let standby = standby.filter(|standby| standby.set_timer(deadline));
     drop(reactor);
     driver.progress.notify();

@@ -21,7 +21,7 @@ use crate::base::time::Time;
 use crate::telemetry::Telemetry;
 use crate::telemetry::stage::Stage;
 use crate::transport::{Route, TxContext};
-use crate::wire::{Fragment, Frame, Header, Heartbeat, Packet, Status};
+use crate::wire::{Fragment, Frame, Header, Heartbeat, Packet, Status, append_message};
 
 /// What a new lane is made from.
 #[derive(Clone, Copy, Debug)]
@@ -98,11 +98,12 @@ impl LaneCore {
         }
     }
 
-    /// Adds a message to the open run, if it continues the run and fits.
-    #[inline(always)]
+    /// Adds a message to the open run, if it continues the run and fits. A caller reaches this
+    /// through so many branches that the compiler would take it for cold, and inline nothing into it.
+    #[inline(never)]
     pub fn extend_run(&mut self, topic: TopicId, seq: u64, data: &[u8]) -> bool {
         let packet = self.packer.extend_run(topic, seq, data.len());
-        packet.map(|packet| packet.extend_from_slice(data)).is_some()
+        packet.map(|packet| append_message(packet, data)).is_some()
     }
 
     /// Adds a message that does not extend the open run.

@@ -77,7 +77,7 @@ impl Packer {
 
     /// Adds a message's length to the open run, if the message continues the run and fits. The
     /// caller then appends the message itself to the packet that is returned.
-    #[inline]
+    #[inline(always)]
     pub(super) fn extend_run(
         &mut self,
         topic: TopicId,

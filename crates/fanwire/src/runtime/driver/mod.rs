@@ -62,7 +62,7 @@ impl ThreadShared {
         let is_tuned = settings.cpu.is_some()
             || settings.priority != Priority::Normal
             || settings.idle != Idle::Sleep;
-        let handover = if is_tuned { None } else { Some(Handover::new(waker, reactor.epoll()?)?) };
+        let handover = (!is_tuned).then(|| Handover::new(waker)).transpose()?;
         Ok(Self {
             publish_queue: Lock::new(writer),
             asleep: WakeRequest::default(),

@@ -58,7 +58,7 @@ impl PublishWriter {
         if self.flags.is_raised(topic) { Err(PublishError::Busy) } else { Ok(()) }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn reserve(&mut self, topic: TopicId, len: usize) -> Result<&mut [u8], PublishError> {
         self.admit(topic)?;
         let (header, message) = match self.queue.reserve(TOPIC + len) {

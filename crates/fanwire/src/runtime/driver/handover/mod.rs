@@ -2,7 +2,7 @@
 //!
 //! Waking a thread costs more than sending a packet. So a lone message is sent by the thread that
 //! publishes it, and a thread that waits for a message waits on the sockets itself. The node's
-//! thread is left with the timers, the bursts, and whatever arrives while nobody waits.
+//! thread is left with the timers, the streams, and whatever arrives while nobody waits.
 //!
 //! Whichever thread ends a duty cycle leaves the node ready to sleep: the timer is set, and the
 //! rings' writers have been asked for a wake-up. If work remains, it wakes the node's thread.
@@ -10,15 +10,18 @@
 mod reader;
 mod send_allowance;
 mod standby;
+mod stream_detector;
 
-use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
-use fanwire_sys::{Epoll, Lock, LockGuard, Waker};
+use fanwire_proto::Time;
+use fanwire_sys::{Lock, LockGuard, Waker};
 
 use self::reader::ReaderRole;
 pub(super) use self::reader::SocketReader;
 use self::send_allowance::SendAllowance;
 use self::standby::Standby;
+use self::stream_detector::StreamDetector;
 use super::{Driver, ThreadShared};
 use crate::error::{Error, Result};
 use crate::io::clock::now;
@@ -28,19 +31,53 @@ use crate::runtime::reactor::Reactor;
 /// What a node needs for application threads to stand in for its own.
 #[derive(Debug)]
 pub(crate) struct Handover {
-    pub standby: Standby,
+    standby: Standby,
+    /// The node's thread sleeps on the standby, so others may stand in. Only that thread sets this.
+    is_open: AtomicBool,
     reader: ReaderRole,
-    /// It is used only under the reactor's lock.
+    /// This and the next are used only under the reactor's lock.
     allowance: Lock<SendAllowance>,
+    detector: Lock<StreamDetector>,
 }
 
 impl Handover {
-    /// `waker` is the one that wakes the node's thread, and `sockets` has all the node's sockets.
-    pub(super) fn new(waker: &Waker, sockets: Arc<Epoll>) -> Result<Self> {
+    /// `waker` is the one that wakes the node's thread.
+    pub(super) fn new(waker: &Waker) -> Result<Self> {
         let failed = || Error::io("make a descriptor to wait on");
-        let standby = Standby::new(waker, sockets).map_err(failed())?;
-        let reader = ReaderRole::new().map_err(failed())?;
-        Ok(Self { standby, reader, allowance: Lock::default() })
+        Ok(Self {
+            standby: Standby::new(waker).map_err(failed())?,
+            is_open: AtomicBool::new(false),
+            reader: ReaderRole::new().map_err(failed())?,
+            allowance: Lock::default(),
+            detector: Lock::default(),
+        })
+    }
+
+    fn is_open(&self) -> bool {
+        self.is_open.load(Ordering::Relaxed)
+    }
+
+    fn should_be_open(&self, reactor: &Reactor) -> bool {
+        let counters = reactor.node.counters();
+        let packets = counters.data_packets_sent + counters.data_packets_received;
+        !reactor.has_callbacks && !self.detector.lock().is_streaming(reactor.last_read, packets)
+    }
+
+    /// For the node's thread, before each sleep. Returns what to sleep on, unless the thread is to
+    /// keep the sockets to itself.
+    pub fn review(&self, reactor: &mut Reactor) -> Option<&Standby> {
+        let should_be_open = self.should_be_open(reactor);
+        if should_be_open != self.is_open() {
+            let is_open = reactor.set_epoll(should_be_open.then_some(&self.standby.sockets));
+            self.is_open.store(is_open, Ordering::Relaxed);
+        }
+        self.is_open().then_some(&self.standby)
+    }
+
+    /// Whether an application thread may run a duty cycle. It must not meet the application's own
+    /// code there, which may want a lock that the thread holds.
+    fn admits(&self, reactor: &Reactor, now: Time) -> bool {
+        self.is_open() && self.should_be_open(reactor) && !reactor.has_slow_work(now)
     }
 }
 
@@ -62,7 +99,7 @@ pub(crate) fn send(driver: &Driver, threaded: &ThreadShared, mut reactor: LockGu
     let may_send = |handover: &&Handover| {
         threaded.asleep.is_raised()
             && !is_node_thread()
-            && reactor.may_run_on_any_thread(began)
+            && handover.admits(&reactor, began)
             && handover.allowance.lock().take(began, published)
     };
     let Some(handover) = threaded.handover.as_ref().filter(may_send) else {

@@ -62,7 +62,7 @@ impl<'a> SocketReader<'a> {
     /// `None` if another thread has the role, or the node keeps its work on its own thread.
     pub fn begin(driver: &'a Driver) -> Option<Self> {
         let threaded = driver.threaded.as_ref()?;
-        let handover = threaded.handover.as_ref()?;
+        let handover = threaded.handover.as_ref().filter(|handover| handover.is_open())?;
         let mut polled = handover.reader.polled.try_lock()?;
         polled.truncate(0);
         polled.push(handover.reader.waker.descriptor.as_fd());
@@ -92,7 +92,7 @@ impl<'a> SocketReader<'a> {
 
     fn read(&self) -> bool {
         let Some(mut reactor) = self.driver.reactor.try_lock() else { return false };
-        if !reactor.may_run_on_any_thread(now()) {
+        if !self.handover.admits(&reactor, now()) {
             return false;
         }
         let has_more = reactor.receive();

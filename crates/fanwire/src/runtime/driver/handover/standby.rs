@@ -21,8 +21,8 @@ pub(crate) struct Standby {
 }
 
 impl Standby {
-    pub(super) fn new(waker: &Waker, sockets: Arc<Epoll>) -> io::Result<Self> {
-        let (sources, timer) = (Epoll::new()?, Timer::new()?);
+    pub(super) fn new(waker: &Waker) -> io::Result<Self> {
+        let (sources, sockets, timer) = (Epoll::new()?, Arc::new(Epoll::new()?), Timer::new()?);
         for source in [waker.as_fd(), timer.as_fd(), sockets.as_fd()] {
             sources.add(source, 0)?;
         }
