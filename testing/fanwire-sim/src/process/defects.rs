@@ -15,6 +15,8 @@ pub enum Defect {
     Spins,
     /// The node sleeps without asking its rings to wake it.
     SkipsDoorbell,
+    /// The node never closes a link.
+    KeepsLinks,
     /// The node takes an altered datagram for the genuine one.
     AcceptsForgeries,
     /// The node does not remember which datagrams it has had.

@@ -207,6 +207,7 @@ impl Driver<'_> {
         let mut services = program.as_mut().map(|program| (&mut program.services, now));
         services.iter_mut().for_each(|(services, _)| services.run(now, node));
 
+        io.keeps_links = defects.has(Defect::KeepsLinks);
         let checkers = &RefCell::new(&mut *self.checkers);
         let observe = observer(now, checkers, self.rings, &mut defects.deliveries, tracer);
         let sink = &mut QueueSink { queues, services, observe, times_full: 0 };

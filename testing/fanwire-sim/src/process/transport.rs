@@ -33,6 +33,8 @@ pub(crate) struct IoState {
     /// Since the last run began, a socket has been full or a link has sent its backlog. The node
     /// must be run again to use the room.
     pub(super) may_have_room: bool,
+    /// The node has [`Defect::KeepsLinks`](crate::Defect::KeepsLinks).
+    pub(super) keeps_links: bool,
     /// What the node has sent in this duty cycle.
     pub(super) sent: Vec<Datagram>,
     pub(super) segments: SentSegments,
@@ -44,6 +46,7 @@ impl IoState {
             sockets: Sockets::new(config),
             no_memory_until: Time::ZERO,
             may_have_room: true,
+            keeps_links: false,
             sent: Vec::new(),
             segments: SentSegments::default(),
         }
@@ -196,7 +199,9 @@ impl TransportIo for SimTransport<'_, '_> {
     }
 
     fn hang_up(&mut self, link: LinkId) {
-        self.links.close(self.now, (self.node, link), self.network);
+        if !self.io.keeps_links {
+            self.links.close(self.now, (self.node, link), self.network);
+        }
     }
 
     fn open_ring(&mut self, size: RingSize, first: u64) -> Result<Box<dyn RingWriter>, String> {

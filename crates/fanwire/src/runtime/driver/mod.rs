@@ -50,7 +50,7 @@ pub(crate) struct ThreadShared {
     /// Raised while the event loop wants to be woken through that descriptor.
     pub event_loop_asleep: WakeRequest,
     /// `None` if the settings give the thread a core, a priority or a way to spin, since its work
-    /// is then meant to have them.
+    /// is then meant to have them; and if the process is short of descriptors.
     pub handover: Option<Handover>,
 }
 
@@ -62,7 +62,7 @@ impl ThreadShared {
         let is_tuned = settings.cpu.is_some()
             || settings.priority != Priority::Normal
             || settings.idle != Idle::Sleep;
-        let handover = (!is_tuned).then(|| Handover::new(waker)).transpose()?;
+        let handover = if is_tuned { None } else { Handover::new(waker).ok() };
         Ok(Self {
             publish_queue: Lock::new(writer),
             asleep: WakeRequest::default(),

@@ -12,6 +12,8 @@ mod send_allowance;
 mod standby;
 mod stream_detector;
 
+use std::io;
+use std::os::fd::AsFd;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use fanwire_proto::Time;
@@ -23,10 +25,12 @@ use self::send_allowance::SendAllowance;
 use self::standby::Standby;
 use self::stream_detector::StreamDetector;
 use super::{Driver, ThreadShared};
-use crate::error::{Error, Result};
 use crate::io::clock::now;
 use crate::runtime::callback::{as_node_thread, is_node_thread};
 use crate::runtime::reactor::Reactor;
+
+/// A handover takes four descriptors. With fewer than this free, the node's peers need them more.
+const HEADROOM: usize = 16;
 
 /// What a node needs for application threads to stand in for its own.
 #[derive(Debug)]
@@ -41,13 +45,14 @@ pub(crate) struct Handover {
 }
 
 impl Handover {
-    /// `waker` is the one that wakes the node's thread.
-    pub(super) fn new(waker: &Waker) -> Result<Self> {
-        let failed = || Error::io("make a descriptor to wait on");
+    /// `waker` is the one that wakes the node's thread. It fails if descriptors are scarce.
+    pub(super) fn new(waker: &Waker) -> io::Result<Self> {
+        let headroom = (0..HEADROOM).map(|_| waker.as_fd().try_clone_to_owned());
+        drop(headroom.collect::<io::Result<Vec<_>>>()?);
         Ok(Self {
-            standby: Standby::new(waker).map_err(failed())?,
+            standby: Standby::new(waker)?,
             is_open: AtomicBool::new(false),
-            reader: ReaderRole::new().map_err(failed())?,
+            reader: ReaderRole::new()?,
             allowance: Lock::default(),
             detector: Lock::default(),
         })
