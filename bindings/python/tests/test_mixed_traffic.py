@@ -68,3 +68,8 @@ def test_a_removed_pattern_stops_its_topics_alone(node: Node, peer: Node) -> Non
 def test_a_node_is_listed_by_its_name(node: Node) -> None:
     with Node(name="risk engine") as named:
         assert [it.name for it in node.survey() if it.id == named.id] == ["risk engine"]
+
+
+def test_a_max_stall_of_none_is_not_taken_for_the_default(node: Node) -> None:
+    with pytest.raises(fanwire.SettingError, match='write "never"'):
+        node.publisher("a", max_stall=None)

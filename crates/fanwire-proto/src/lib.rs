@@ -34,7 +34,7 @@ pub use base::reception::Reception;
 pub use base::rng::Rng;
 pub use base::time::{Backoff, RunningClock, Time};
 pub use base::topic_name::{
-    NameError, check_length, check_pattern, check_topic, is_reserved, matches,
+    NameError, check_length, check_pattern, check_topic, is_reserved, matches, translate_wildcards,
 };
 pub use base::transport_setting::Transport as TransportSetting;
 pub use delivery::{Delivery, EndReason, Sink, StreamName, SubscriptionOptions};

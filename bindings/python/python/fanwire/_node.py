@@ -15,7 +15,7 @@ from ._map import Map
 from ._native import Feed, Message
 from ._publisher import Publisher
 from ._requests import Replies, Reply, Responder, ask_async
-from ._settings import SettingValue, as_texts
+from ._settings import SettingValue, as_texts, policy_texts
 from ._subscriber import Subscriber
 from ._types import Data, Time
 from ._views import Views
@@ -111,7 +111,7 @@ class Node:
         Raises `InvalidNameError`, `LimitError`, or `SettingError` for a policy that contradicts
         itself, the node's or the topic's.
         """
-        return Publisher(self._node, self._progress, topic, as_texts(policy))
+        return Publisher(self._node, self._progress, topic, policy_texts(policy))
 
     def feed(self, topic: str, **policy: SettingValue) -> Feed:
         """A handle that publishes only its newest value, and so never waits or queues. Keep it:
@@ -119,7 +119,7 @@ class Node:
 
         Its keywords and its errors are those of `publisher`.
         """
-        return Feed(self._node, topic, as_texts(policy))
+        return Feed(self._node, topic, policy_texts(policy))
 
     @overload
     def subscribe(

@@ -7,6 +7,7 @@ from datetime import timedelta
 from typing import TypeAlias
 
 from . import _native
+from .errors import SettingError
 
 SettingValue: TypeAlias = str | float | timedelta | os.PathLike[str] | Iterable[str] | None
 
@@ -30,6 +31,13 @@ def as_texts(settings: Mapping[str, SettingValue]) -> list[tuple[str, str]]:
     return [(name, _as_text(name, it)) for name, it in settings.items() if it is not None]
 
 
+def policy_texts(policy: Mapping[str, SettingValue]) -> list[tuple[str, str]]:
+    """As `as_texts`, but refuses a `max_stall` of `None`, which reads as if it meant never."""
+    if policy.get("max_stall", "") is None:
+        raise SettingError('max_stall cannot be None; write "never", or leave it out')
+    return as_texts(policy)
+
+
 def _as_text(name: str, value: SettingValue) -> str:
     setting = SETTINGS.get(name.replace("-", "_"))
     match value:
@@ -38,7 +46,9 @@ def _as_text(name: str, value: SettingValue) -> str:
         case timedelta():
             return f"{value // timedelta(microseconds=1)}us"
         case int() | float() if setting and setting.value_name.startswith("TIME"):
-            return "never" if value == float("inf") else f"{value:.9f}s"
+            return (
+                "never" if value == float("inf") else f"{value:.9f}".rstrip("0").rstrip(".") + "s"
+            )
         case float() if value.is_integer():
             return str(int(value))
         case os.PathLike():

@@ -108,6 +108,21 @@ pub fn matches(pattern: &str, topic: &str) -> bool {
     parts.next().is_none()
 }
 
+/// The pattern with Fanwire's separator and wildcards, if a whole part is another system's
+/// wildcard.
+pub fn translate_wildcards(pattern: &str) -> Option<String> {
+    let is_foreign = |part: &str| matches!(part, ">" | "#" | "+");
+    let by_dots: Vec<_> = pattern.split('.').collect();
+    let by_slashes = || pattern.split(['.', '/']).filter(|part| !part.is_empty()).collect();
+    let parts = if by_dots.iter().any(|part| is_foreign(part)) { by_dots } else { by_slashes() };
+    let translated = parts.iter().enumerate().map(|(at, &part)| match part {
+        ">" | "#" if at + 1 == parts.len() => "**",
+        _ if is_foreign(part) => "*",
+        _ => part,
+    });
+    parts.iter().any(|part| is_foreign(part)).then(|| translated.collect::<Vec<_>>().join("."))
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

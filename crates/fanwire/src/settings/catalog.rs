@@ -260,7 +260,7 @@ settings! {
 
     Node "inject-loss" "PERCENT" = "0%",
     inject_loss: f64 = Percentage, fn(f64),
-    "Drop this share of received datagrams, for tests; auto then shares no memory (in code, 0.02 is 2%)";
+    "Drop this share of received datagrams, for tests; auto then shares no memory (in Rust, 0.02 is 2%)";
 
     Node "max-delay" "TIME|never" = "never",
     max_delay: Option<Duration> = or_never(TimeRange(Duration::from_micros(1)..=YEAR)),
@@ -281,7 +281,7 @@ settings! {
 
     Publisher "data-limit" "RATE|none" = "none",
     data_limit: Option<u64> = or_none(BitRate), fn(impl Into<Option<u64>>),
-    "The most bandwidth for new data, over all topics (in code, bits a second)";
+    "The most bandwidth for new data, over all topics (in Rust, bits a second)";
 
     Publisher "traffic-class" "urgent|normal|bulk" = "normal",
     traffic_class: TrafficClass = OneOf(TrafficClass::CHOICES), fn(TrafficClass),
@@ -305,7 +305,7 @@ settings! {
 
     Node "repair-limit" "RATE" = "200Mbit",
     repair_limit: u64 = BitRate, fn(u64),
-    "The most bandwidth for the repairs that this node sends, shared fairly among subscribers (in code, bits a second)";
+    "The most bandwidth for the repairs that this node sends, shared fairly among subscribers (in Rust, bits a second)";
 
     Publisher "min-batch" "SIZE" = "0",
     min_batch: usize = SizeRange(0..=64 * KIB), fn(usize),
@@ -325,7 +325,7 @@ settings! {
 
     Publisher "history-limit" "RATE" = "200Mbit",
     history_limit: u64 = BitRate, fn(u64),
-    "The most bandwidth for retained messages, shared fairly among late subscribers (in code, bits a second)";
+    "The most bandwidth for retained messages, shared fairly among late subscribers (in Rust, bits a second)";
 
     Publisher "linger" "TIME" = "5s",
     linger: Duration = TimeRange(Duration::ZERO..=YEAR), fn(Duration),

@@ -5,7 +5,7 @@ use std::fs::File;
 use std::io::{self, Read};
 use std::path::Path;
 
-use fanwire_proto::{NameError, check_pattern, is_reserved};
+use fanwire_proto::{NameError, check_pattern, is_reserved, translate_wildcards};
 use toml::de::{DeArray, DeTable, DeValue};
 
 use super::error::{Problem, SettingError, SettingSource};
@@ -180,10 +180,13 @@ fn read_pattern(text: &str, source: &SettingSource) -> Result<String, SettingErr
     let pattern = text.trim();
     let checked =
         if is_reserved(pattern) { Err(NameError::Reserved) } else { check_pattern(pattern) };
-    checked.map(|()| pattern.to_owned()).map_err(|cause| {
-        let (value, reason) = (text.into(), cause.to_string());
-        Problem::Value { name: "pattern", value, reason }.at(source.clone())
-    })
+    let reason = match (checked, translate_wildcards(pattern)) {
+        (Ok(()), None) => return Ok(pattern.to_owned()),
+        (Err(cause), _) => cause.to_string(),
+        // Messages would still flow, and only the policy would be missing.
+        (_, Some(suggestion)) => format!("it has another system's wildcard; write {suggestion:?}"),
+    };
+    Err(Problem::Value { name: "pattern", value: text.into(), reason }.at(source.clone()))
 }
 
 /// A value in the form that a flag takes, or else advice.

@@ -183,6 +183,7 @@ fn a_section_that_cannot_be_read_is_named_with_its_line_and_the_remedy() {
             "line 2: there is no setting \"patern\"; did you mean pattern?",
         ),
         ("[[topic]]\npattern = \"a*\"", "line 2: pattern cannot be \"a*\": a wildcard must be"),
+        ("[[topic]]\npattern = \"a.>\"", "another system's wildcard; write \"a.**\""),
         ("[[topic]]\npattern = \"$fw.**\"", "are Fanwire's own"),
         ("[[topic]]\npattern = [\"a\"]", "line 2: pattern takes no array"),
         ("[[topic]]\nname = \"a\"", "line 2: name belongs to the node; move it above"),
