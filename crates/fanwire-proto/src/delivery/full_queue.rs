@@ -69,7 +69,9 @@ struct FullQueue {
     /// Since when it has not been polled, and `Sink::consumed` at that time.
     since: Time,
     consumed: u64,
-    /// It has lost a message since then.
+    /// Since when its backlog has had no room, if it has none.
+    no_room_since: Time,
+    /// It has lost a message since it was last polled.
     is_dropping: bool,
     /// The publisher that it last refused, and when.
     last_refused: (NodeId, Time),
@@ -81,6 +83,14 @@ impl FullQueue {
             (self.since, self.consumed, self.is_dropping) = (now, consumed, false);
         }
         now - self.since
+    }
+
+    /// The time that counts towards `max-stall`. Call `stalled_for` first.
+    fn held_for(&mut self, now: Time, has_room: bool) -> Duration {
+        if !self.is_dropping && (has_room || self.no_room_since == Time::NEVER) {
+            self.no_room_since = if has_room { Time::NEVER } else { now };
+        }
+        now - self.since.max(self.no_room_since)
     }
 }
 
@@ -120,7 +130,13 @@ impl FullQueues {
         let (is_lossless, may_wait) =
             (scope.pace == Pace::Slowest, self.may_wait(refusal, subscriptions));
         let (consumed, last_refused) = (sink.consumed(subscription), (publisher, now));
-        let new = FullQueue { since: now, consumed, is_dropping: false, last_refused };
+        let new = FullQueue {
+            since: now,
+            consumed,
+            no_room_since: now,
+            is_dropping: false,
+            last_refused,
+        };
         let queue = self.queues.entry(subscription).or_insert(new);
         let stalled_for = queue.stalled_for(now, consumed);
         let (rival, refused_at) = std::mem::replace(&mut queue.last_refused, last_refused);
@@ -132,13 +148,14 @@ impl FullQueues {
             || now < scope.others_wait_until
             || scope.subscriptions().nth(1).is_some();
         let has_expired = policy.max_stall.is_some_and(|most| stalled_for >= most);
-        let is_overdue = has_expired && frees_others;
         // Where the publisher does not wait for it, a slow subscription is as good as stopped.
         let has_stopped = match is_lossless {
             true => stalled_for >= STOPPED_AFTER || has_expired,
             false => !may_wait || delays_barrier(scope, subscriptions),
         };
         let has_room = self.backlogs.has_room(subscription, has_stopped);
+        let held_for = queue.held_for(now, has_room);
+        let is_overdue = policy.max_stall.is_some_and(|most| held_for >= most) && frees_others;
         let waiting = self.backlogs.bytes_of(subscription, publisher);
 
         let (tries_backlog, otherwise) = if is_overdue || !(is_lossless || may_wait) {
@@ -184,9 +201,11 @@ impl FullQueues {
         self.holds.retain(|&(publisher, subscription)| {
             let Some(queue) = self.queues.get_mut(&subscription) else { return false };
             let stalled_for = queue.stalled_for(now, sink.consumed(subscription));
-            let released = self.backlogs.bytes_of(subscription, publisher) < WAITING_BYTES / 2
-                || self.backlogs.has_room(subscription, stalled_for >= STOPPED_AFTER);
+            let has_room = self.backlogs.has_room(subscription, stalled_for >= STOPPED_AFTER);
+            let released =
+                has_room || self.backlogs.bytes_of(subscription, publisher) < WAITING_BYTES / 2;
             if released || is_due {
+                let stalled_for = queue.held_for(now, has_room);
                 let held = HeldSubscription { subscription, released, stalled_for };
                 self.unsent.insert((publisher, subscription), held);
             }

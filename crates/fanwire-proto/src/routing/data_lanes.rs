@@ -70,6 +70,19 @@ impl DataLanes {
         }
     }
 
+    /// A number that changes when a lane's backlog begins, ends, fills or has room again, or when
+    /// the lane is left with only stopped receivers. Each of those may let a waiting message in.
+    #[inline]
+    pub(super) fn backlog_state(&self) -> u64 {
+        let with_backlog = self.slots().filter(|(_, lane)| lane.core().set_aside.is_active());
+        with_backlog.fold(0, |state: u64, (slot, lane)| {
+            let (is_full, is_parked) =
+                (lane.core().set_aside.is_full(), lane.receivers().is_parked());
+            let own = (slot as u64 + 1) << 2 | u64::from(is_full) << 1 | u64::from(is_parked);
+            state.wrapping_mul(0x100_0000_01b3) ^ own
+        })
+    }
+
     pub fn with_slots(&mut self) -> impl Iterator<Item = (LaneSlot, &mut DataLane)> {
         self.slots.iter_mut().enumerate().filter_map(|(slot, lane)| Some((slot, lane.as_mut()?)))
     }

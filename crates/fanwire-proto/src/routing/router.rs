@@ -38,6 +38,8 @@ pub(crate) struct Router {
     load_review: LoadReview,
     /// How many receivers were set aside when the lanes were last planned.
     set_aside_in_plan: usize,
+    /// As of the last send.
+    backlog_state: u64,
     /// Until there are this many subscriber sets, a new one only extends the present plan.
     extend_below: usize,
     replan_due: Time,
@@ -59,6 +61,7 @@ impl Router {
             data_turns: Default::default(),
             load_review: LoadReview::default(),
             set_aside_in_plan: 0,
+            backlog_state: 0,
             extend_below: 0,
             replan_due: Time::NEVER,
             few_sets: config.topics_per_barrier / 32,
@@ -189,7 +192,8 @@ impl Router {
                 false => SendOutcome::default(),
             });
         }
-        more
+        let backlog_state = lanes.backlog_state();
+        more | (std::mem::replace(&mut self.backlog_state, backlog_state) != backlog_state)
     }
 
     /// Under `fastest`, a topic's best receiver may be on any of its lanes, and the other lanes

@@ -349,3 +349,24 @@ fn a_closing_publisher_waits_for_a_subscriber_that_is_set_aside() {
         assert_eq!(fixture.stream(0).delivered, 400);
     });
 }
+
+#[test]
+fn max_stall_counts_from_when_an_unread_subscriptions_backlog_is_full() {
+    on_every_path(|config| {
+        for max_lanes in [32, 1] {
+            let config = Config {
+                max_lanes,
+                max_stall: Some(millis(500)),
+                backlog: 1 << 20,
+                ..config.clone()
+            };
+            let mut fixture = Fixture::over(config.clone(), &[SHORT_QUEUE, Consumer::PROMPT]);
+            fixture.add_stream("other", &config.topic_policy(), (1, Consumer::PROMPT));
+            // The backlog fills after about 550 ms.
+            fixture.sim.faults().stop_polling(fixture.subscriptions[0], millis(900));
+            fixture.publish_steadily(1000, millis(1));
+            fixture.sim.run_until_caught_up();
+            assert_eq!((fixture.stream(0).delivered, left_behind(&fixture)), (1000, 0));
+        }
+    });
+}

@@ -242,23 +242,20 @@ impl RingLane {
         }
         outcome.more |= self.core.check_for_stopped(now, tx.telemetry);
         if self.core.set_aside.is_active() {
-            outcome.more |= self.keep_backlog(now);
+            self.keep_backlog(now);
         }
         outcome
     }
 
-    /// Returns whether more may be accepted than before.
     #[cold]
-    fn keep_backlog(&mut self, now: Time) -> bool {
+    fn keep_backlog(&mut self, now: Time) {
         let (LaneCore { buffer, receivers, set_aside, .. }, writer) =
             (&mut self.core, &self.writer);
-        let (was_full, unsent) = (set_aside.is_full(), buffer.bytes_from(buffer.sent()));
+        let unsent = buffer.bytes_from(buffer.sent());
         let total = writer.written().bytes + unsent as u64;
         let bytes_from = |record| writer.bytes_from(record) + unsent;
         set_aside.update(now, receivers, total, bytes_from, writer.window() / 2);
-        let has_room = was_full && !set_aside.is_full();
         self.core.wait_if_backlog_is_full(now);
-        has_room
     }
 
     /// Moves as many of the packets into the ring as it takes, and returns their bytes.

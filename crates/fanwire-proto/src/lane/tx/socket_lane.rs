@@ -150,15 +150,14 @@ impl SocketLane {
     }
 
     /// The packets from `first_new` on have just been sent, on `credit`. Returns whether more may be
-    /// sent or accepted than before.
+    /// sent than before.
     #[cold]
     fn keep_backlog(&mut self, now: Time, first_new: u64, credit: u64, pool: &mut Pool) -> bool {
         let LaneCore { buffer, receivers, set_aside, .. } = &mut self.core;
-        let was_full = set_aside.is_full();
         buffer.shrink_sent(first_new, pool);
         let bytes_from = |number| buffer.bytes_from(number);
         set_aside.update(now, receivers, buffer.total_bytes(), bytes_from, MAX_BACKLOG);
-        let has_room = (was_full && !set_aside.is_full()) || receivers.flow().credit > credit;
+        let has_room = receivers.flow().credit > credit;
         self.core.wait_if_backlog_is_full(now);
         has_room
     }

@@ -48,8 +48,9 @@ fn is_discovery(datagram: &Datagram) -> bool {
     match datagram.packet() {
         Some(Packet::Beacon(_)) => true,
         // An address that is at its anti-amplification limit gets this query, which validates it,
-        // in place of a beacon.
+        // in place of a beacon, and answers it.
         Some(Packet::Query(query)) => query.from > MAX_TOPICS as u64,
+        Some(Packet::Listing(listing)) => listing.from > MAX_TOPICS as u64,
         _ => false,
     }
 }
