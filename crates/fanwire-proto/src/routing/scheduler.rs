@@ -7,8 +7,8 @@ use crate::lane::tx::{DataLane, SendOutcome};
 
 const CLASSES: [TrafficClass; 3] = [TrafficClass::Urgent, TrafficClass::Normal, TrafficClass::Bulk];
 
-/// A class goes first for one round when others have sent in this many rounds and it has not. That
-/// is the floor which keeps it from starving.
+/// A class goes first for one round when others have sent in this many rounds and it has not, or
+/// has found a link full. That is the floor which keeps it from starving.
 const MAX_ROUNDS_PASSED_OVER: u8 = 8;
 
 #[derive(Clone, Copy, Debug, Default)]
@@ -35,10 +35,12 @@ impl Scheduler {
         mut send: impl FnMut(&mut DataLane) -> SendOutcome,
     ) -> bool {
         let mut classes = CLASSES;
-        let is_starved = |turn: &ClassTurn| turn.rounds_passed_over >= MAX_ROUNDS_PASSED_OVER;
-        let starved = self.turns.iter().rposition(is_starved);
-        classes[..=starved.unwrap_or(0)].rotate_right(1);
-        let (mut more, mut has_sent) = (false, [false; 3]);
+        for (index, turn) in self.turns.iter().enumerate() {
+            if turn.rounds_passed_over >= MAX_ROUNDS_PASSED_OVER {
+                classes[..=index].rotate_right(1);
+            }
+        }
+        let (mut more, mut has_sent, mut is_link_full) = (false, [false; 3], [false; 3]);
         let passes = if policies.has_one_class() { 1 } else { CLASSES.len() };
         for class in classes.into_iter().take(passes) {
             lanes.round_robin(&mut self.turns[class as usize].last_lane, |lane| {
@@ -48,13 +50,19 @@ impl Scheduler {
                 let outcome = send(lane);
                 more |= outcome.more;
                 has_sent[class as usize] |= outcome.any;
+                is_link_full[class as usize] |= outcome.is_link_full;
                 outcome.any
             });
         }
         if passes > 1 && has_sent.contains(&true) {
-            for (class, turn) in self.turns.iter_mut().enumerate() {
-                let had_turn = has_sent[class] || class == classes[0] as usize;
-                turn.rounds_passed_over = if had_turn { 0 } else { turn.rounds_passed_over + 1 };
+            let mut is_first = true;
+            for class in classes.map(|class| class as usize) {
+                let (has_sent, had_room) = (has_sent[class], !is_link_full[class]);
+                // To go first is no use in a round in which only other links have room.
+                let had_turn = if is_first { has_sent || had_room } else { has_sent && had_room };
+                let rounds = &mut self.turns[class].rounds_passed_over;
+                *rounds = if had_turn { 0 } else { rounds.saturating_add(1) };
+                is_first &= !has_sent;
             }
         }
         more

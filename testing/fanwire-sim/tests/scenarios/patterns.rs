@@ -250,3 +250,19 @@ fn a_join_to_many_topics_ends_while_thousands_of_other_patterns_keep_changing() 
     }
     assert!(sim.stream(key, last).is_some());
 }
+
+#[test]
+fn many_overlapping_patterns_cost_only_a_few_passes_over_the_topics() {
+    const TOPICS: usize = 20;
+    let config = Config { topics_per_barrier: 1, ..Config::default() };
+    let mut fixture = Fixture::new(config, &[Consumer::PROMPT]);
+    let (sim, key) = (&mut fixture.sim, fixture.subscriptions[0]);
+    (0..TOPICS).for_each(|it| _ = sim.topic(fixture.publisher, &format!("u.{it}")));
+    let patterns: Vec<_> = (0..50).map(|it| format!("*.{it}")).collect();
+    let before = sim.counters(fixture.publisher).cuts;
+    sim.subscription(key).add_patterns(&patterns.iter().map(String::as_str).collect::<Vec<_>>());
+    sim.run_for(seconds(1));
+    let barriers = sim.counters(fixture.publisher).cuts - before;
+    assert!(barriers < 6 * TOPICS as u64, "{barriers} barriers");
+    sim.finish();
+}

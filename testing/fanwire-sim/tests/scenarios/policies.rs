@@ -2,11 +2,12 @@
 
 use std::time::Duration;
 
-use fanwire_proto::{Config, Pace, TopicPolicy, TrafficClass};
-use fanwire_sim::{Consumer, NodeSpec, Sim, millis, seconds};
+use fanwire_proto::{Config, Pace, TopicPolicy, TrafficClass, Transport};
+use fanwire_sim::{Consumer, NetworkConditions, NodeSpec, Sim, millis, seconds};
 
 use crate::fixture::{
-    FULL, Fixture, MEGABIT, SHORT_QUEUE, delivered_and_lost, on_every_path, placed, with_flow,
+    FULL, Fixture, MEGABIT, SHORT_QUEUE, delivered_and_lost, on_every_path, placed, using,
+    with_flow,
 };
 
 /// A lane or a ring keeps 2 MiB, and nothing is kept for a subscriber that has stopped.
@@ -221,4 +222,21 @@ fn an_unread_subscription_holds_a_topic_for_its_max_stall_beside_one_that_waits_
         sim.run_until_caught_up();
         assert_eq!(delivered_and_lost(sim, unread, orders), (20, 0));
     });
+}
+
+#[test]
+fn a_lower_class_has_a_floor_on_a_full_link() {
+    let config = using(Transport::Tcp);
+    let spec = |index| NodeSpec { link_buffer: 8192, ..placed(&config, index) };
+    let mut fixture = Fixture::with_specs(Sim::new(1), spec, &[Consumer::PROMPT]);
+    let policy = with_flow(|flow| flow.class = TrafficClass::Urgent);
+    let (subscription, urgent) = fixture.add_stream("urgent", &policy, (0, Consumer::PROMPT));
+    let conditions = NetworkConditions { delay: millis(2), ..NetworkConditions::default() };
+    fixture.sim.faults().set_conditions(conditions);
+    fixture.sim.publish(urgent, [4 << 20]);
+    fixture.sim.run_for(millis(20));
+    fixture.publish(1, FULL);
+    fixture.sim.run_for(millis(150));
+    assert_eq!(delivered_and_lost(&fixture.sim, subscription, urgent), (0, 0), "the link is full");
+    assert_eq!(fixture.stream(0).delivered, 1);
 }

@@ -23,6 +23,8 @@ pub(crate) struct Gap {
     pub last_nak: Time,
     /// When the next NAK is to be sent.
     due: Time,
+    /// A repair has come since the last NAK, and there was no room for it.
+    was_discarded: bool,
 }
 
 /// How often a gap has been requested already, and how long it has been open.
@@ -45,6 +47,8 @@ pub(crate) struct LossDetector {
     /// Set if the last round of NAKs left gaps out: how many of its repairs are still to come.
     /// The next round starts as soon as they have arrived.
     repairs_outstanding: Option<u64>,
+    /// The packet for which `expedite_oldest` was last called.
+    expedited: Option<u64>,
     /// No gap is due before this time.
     due: Time,
 }
@@ -57,6 +61,7 @@ impl LossDetector {
             missing: 0,
             retries: 0,
             repairs_outstanding: None,
+            expedited: None,
             due: Time::NEVER,
         }
     }
@@ -106,10 +111,23 @@ impl LossDetector {
         self.due = due;
     }
 
-    /// Puts the oldest gap in the coming round, however recently it was requested.
+    /// Puts the oldest gap in the coming round, however recently it was requested. It does so once
+    /// for each packet, as a second NAK would bring a duplicate and so lengthen the round trip.
     pub fn expedite_oldest(&mut self, now: Time) {
-        if let Some(gap) = self.gaps.front_mut() {
+        if let Some(gap) = self.gaps.front_mut()
+            && (self.expedited.replace(gap.range.start) != Some(gap.range.start)
+                || gap.was_discarded)
+        {
             gap.due = gap.due.min(now);
+        }
+    }
+
+    /// Notes that a missing packet has arrived and could not be stored.
+    #[cold]
+    pub fn on_discarded(&mut self, number: u64) {
+        if let Some(index) = self.index_of(number) {
+            let gap = &mut self.gaps[index];
+            gap.was_discarded = gap.tries > 0;
         }
     }
 
@@ -124,7 +142,15 @@ impl LossDetector {
         let (count, due) = (sent - range.start, due());
         self.due = self.due.min(due);
         self.missing += count;
-        self.gaps.push_back(Gap { range, due, tries: 0, last_nak: Time::ZERO, detected_at: now });
+        let (last_nak, was_discarded) = (Time::ZERO, false);
+        self.gaps.push_back(Gap {
+            range,
+            due,
+            tries: 0,
+            last_nak,
+            detected_at: now,
+            was_discarded,
+        });
         count
     }
 
@@ -188,6 +214,13 @@ impl LossDetector {
             (false, true) => {}
             (false, false) => self.gaps.insert(index + 1, after),
         }
+        // No repair is on its way for a gap whose last was discarded, and the lane has come to it.
+        if let Some(next) = self.gaps.front_mut()
+            && next.was_discarded
+            && number < next.range.start
+        {
+            (next.due, self.due) = (Time::ZERO, Time::ZERO);
+        }
         self.repairs_outstanding = self.repairs_outstanding.map(|count| count.saturating_sub(1));
         if self.repairs_outstanding.take_if(|count| *count == 0).is_some() {
             self.due = Time::ZERO;
@@ -226,7 +259,7 @@ impl LossDetector {
                 let rest = Gap { range: part.end..end, ..gap.clone() };
                 let tries = gap.tries.saturating_add(1);
                 let due = now + retry_after(tries);
-                *gap = Gap { range: part, due, tries, last_nak: now, ..*gap };
+                *gap = Gap { range: part, due, tries, last_nak: now, was_discarded: false, ..*gap };
                 next_round.get_or_insert(due);
                 self.due = self.due.min(due);
                 if !rest.range.is_empty() {
@@ -287,6 +320,27 @@ mod tests {
         assert_eq!([0, 1, 2].map(|millis| count(&mut gaps, millis)), [50, 2, 2]);
         (0..4).for_each(|number| assert!(gaps.on_arrival(number, || Time::ZERO).is_some()));
         assert_eq!(count(&mut gaps, 3), 12);
+    }
+
+    #[test]
+    fn a_discarded_repair_is_requested_again_as_soon_as_the_lane_needs_it() {
+        let mut gaps = LossDetector::new(0);
+        gaps.detect_gap(Time::ZERO, 2, || Time::ZERO);
+        requested(&mut gaps, Time::ZERO, 10);
+        gaps.on_discarded(1);
+        gaps.on_arrival(0, || Time::NEVER);
+        assert_eq!(requested(&mut gaps, Time::ZERO, 10).first(), Some(&(1..2)));
+    }
+
+    #[test]
+    fn a_packet_is_expedited_only_once() {
+        let mut gaps = LossDetector::new(0);
+        gaps.detect_gap(Time::ZERO, 1, || Time::NEVER);
+        let counts = [(); 2].map(|()| {
+            gaps.expedite_oldest(Time::ZERO);
+            requested(&mut gaps, Time::ZERO, 1).len()
+        });
+        assert_eq!(counts, [1, 0]);
     }
 
     proptest! {

@@ -142,7 +142,9 @@ impl LaneReceiver {
                 && cx.pool.has_room(path.datagram)
                 && self.reorder.has_slot(number, cx.pool));
         let retry_at = || cx.now + self.nak_timer.retry_after(path.round_trip, 1);
-        if has_room && let Some(gap) = self.gaps.on_arrival(number, retry_at) {
+        if !has_room {
+            self.gaps.on_discarded(number);
+        } else if let Some(gap) = self.gaps.on_arrival(number, retry_at) {
             self.on_gap_filled((number, via), &gap, &mut path.round_trip, cx);
         }
         has_room

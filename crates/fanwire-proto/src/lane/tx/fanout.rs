@@ -26,6 +26,10 @@ const MAX_LINK_LAG: Duration = Duration::from_secs(1);
 /// The result of sending the unicast receivers their copies.
 #[derive(Clone, Copy, Debug, Default)]
 pub(super) struct CatchUp {
+    /// Some copy has left.
+    pub any: bool,
+    /// Some copy waits for room in a link.
+    pub is_link_full: bool,
     /// More copies could be sent at once.
     pub more: bool,
     /// What keeps UDP copies from leaving, and so holds the lane back. A full link does not.
@@ -117,6 +121,8 @@ impl Fanout {
             let (is_behind, is_blocked) = (next < due.end, next < batch.end);
             self.is_lagging |= is_behind || !is_announced || receiver.is_set_aside;
             outcome.more |= is_behind && !is_blocked;
+            outcome.any |= sent.packets > 0;
+            outcome.is_link_full |= is_link && is_blocked;
             if !is_link {
                 limiter.spend(now, sent.bytes);
                 if receiver.is_set_aside {

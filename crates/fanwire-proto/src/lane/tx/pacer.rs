@@ -195,7 +195,11 @@ impl Pacer {
     ) -> SendOutcome {
         let any = sent > batch.packets.start;
         if is_drained {
-            return SendOutcome { any, more: std::mem::take(&mut self.feed_is_behind) };
+            return SendOutcome {
+                any,
+                more: std::mem::take(&mut self.feed_is_behind),
+                ..SendOutcome::default()
+            };
         }
         self.delayed_by = if sent < batch.packets.end {
             when_full
@@ -206,9 +210,9 @@ impl Pacer {
             Stage::RateLimit
         } else {
             // A whole batch has left, or the rest waits to become one. The earlier cause stands.
-            return SendOutcome { any, more: any };
+            return SendOutcome { any, more: any, ..SendOutcome::default() };
         };
-        SendOutcome { any, more: false }
+        SendOutcome { any, more: false, ..SendOutcome::default() }
     }
 
     /// Ends a duty cycle, and returns whether a packet or a feed is waiting for credit.

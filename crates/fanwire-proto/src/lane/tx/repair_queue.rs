@@ -124,7 +124,11 @@ impl RepairQueue {
                 limiter.want();
             }
             if range.is_empty() || total >= batch {
-                return SendOutcome { any: total > 0, more: !range.is_empty() };
+                return SendOutcome {
+                    any: total > 0,
+                    more: !range.is_empty(),
+                    ..SendOutcome::default()
+                };
             }
             let sent = buffer.transmit(range.clone(), route, tx);
             let sent_end = range.start + sent.packets;
@@ -136,13 +140,15 @@ impl RepairQueue {
                 // A full link must not keep the others waiting. Its receiver asks again.
                 Route::Link(_) if sent.packets == 0 => receiver.naks = NakQueue::default(),
                 Route::Link(_) => {}
-                _ if sent_end < range.end => return SendOutcome { any: total > 0, more: false },
+                _ if sent_end < range.end => {
+                    return SendOutcome { any: total > 0, more: false, ..SendOutcome::default() };
+                }
                 _ => {}
             }
             (index, idle_receivers) = (index + 1, 0);
         }
         self.next_receiver = None;
-        SendOutcome { any: total > 0, more: false }
+        SendOutcome { any: total > 0, more: false, ..SendOutcome::default() }
     }
 }
 

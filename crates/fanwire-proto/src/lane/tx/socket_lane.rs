@@ -146,7 +146,7 @@ impl SocketLane {
             more |= self.keep_backlog(now, first_new, flow.credit, pool);
         }
         self.trim(self.max_unpromised, pool);
-        SendOutcome { more, ..outcome }
+        SendOutcome { any: outcome.any || copies.any, more, is_link_full: copies.is_link_full }
     }
 
     /// The packets from `first_new` on have just been sent, on `credit`. Returns whether more may be

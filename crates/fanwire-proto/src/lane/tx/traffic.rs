@@ -45,8 +45,10 @@ impl Add for Volume {
 /// The result of one attempt to send a batch.
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct SendOutcome {
-    /// At least one packet was sent.
+    /// At least one packet or copy was sent.
     pub any: bool,
     /// Another attempt would send more at once.
     pub more: bool,
+    /// Some packet waits for room in a link.
+    pub is_link_full: bool,
 }

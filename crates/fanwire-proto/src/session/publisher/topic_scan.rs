@@ -14,6 +14,10 @@ use crate::routing::Topics;
 /// More patterns than this are not looked up one by one, which bounds the queue.
 const MAX_QUEUED_PATTERNS: usize = 1024;
 
+/// Patterns may overlap. Once their searches have cost this many passes over all topics, one pass
+/// replaces those that are left, which bounds a scan however many changes it has.
+const MAX_PASSES_BY_PATTERN: usize = 2;
+
 #[derive(Debug)]
 enum Search {
     /// Every topic from this index on.
@@ -29,12 +33,14 @@ pub(super) struct TopicScan {
     changed: BTreeSet<SubscriptionId>,
     /// Any subscription may have changed.
     is_for_all: bool,
+    /// How many topics have been looked at since the last pass over all of them.
+    cost: usize,
 }
 
 impl TopicScan {
     /// The scan with which a session begins and ends.
     pub fn everything() -> Self {
-        Self { searches: [Search::All(0)].into(), changed: BTreeSet::new(), is_for_all: true }
+        Self { searches: [Search::All(0)].into(), is_for_all: true, ..Self::default() }
     }
 
     pub fn is_done(&self) -> bool {
@@ -75,8 +81,12 @@ impl TopicScan {
         {
             let (looked_at, is_done) = search.advance(topics, left, &mut found);
             left -= looked_at;
+            self.cost = if matches!(search, Search::All(_)) { 0 } else { self.cost + looked_at };
             if is_done {
                 self.searches.pop_front();
+                if self.searches.len() > 1 && self.cost > MAX_PASSES_BY_PATTERN * topics.len() {
+                    self.searches = [Search::All(0)].into();
+                }
             }
         }
         found.sort_unstable();
