@@ -113,7 +113,7 @@ impl Silence {
         }
     }
 
-    fn is_at_barrier(&self, session: Session) -> bool {
+    pub(super) fn is_at_barrier(&self, session: Session) -> bool {
         self.at_barrier.contains(&session)
     }
 

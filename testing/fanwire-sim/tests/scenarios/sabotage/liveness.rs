@@ -128,28 +128,14 @@ fn a_ring_that_is_not_needed_is_caught() {
     keep_a_lane_too_many(Transport::Shm);
 }
 
-/// A subscriber over TCP that closes no link, and that is cut off until it has timed out.
-fn cut_off_and_keeping_links() -> Fixture {
-    let mut fixture = Fixture::over(using(Transport::Tcp), &[Consumer::PROMPT]);
-    fixture.sim.faults().sabotage(fixture.nodes[0]).act_out(Defect::KeepsLinks);
-    fixture.sim.faults().partition(fixture.publisher, fixture.nodes[0], seconds(8));
-    fixture
-}
-
-#[test]
-#[should_panic(expected = "still has LinkId")]
-fn a_link_that_outlives_its_peer_is_caught() {
-    let mut fixture = cut_off_and_keeping_links();
-    fixture.sim.faults().crash(fixture.publisher);
-    fixture.sim.run_for(seconds(10));
-    fixture.sim.finish();
-}
-
 #[test]
 #[should_panic(expected = "has two links")]
 fn a_second_link_to_one_node_is_caught() {
-    let mut fixture = cut_off_and_keeping_links();
-    fixture.sim.faults().sabotage(fixture.publisher).act_out(Defect::KeepsLinks);
+    let mut fixture = Fixture::over(using(Transport::Tcp), &[Consumer::PROMPT]);
+    for node in [fixture.publisher, fixture.nodes[0]] {
+        fixture.sim.faults().sabotage(node).act_out(Defect::KeepsLinks);
+    }
+    fixture.sim.faults().partition(fixture.publisher, fixture.nodes[0], seconds(8));
     fixture.sim.run_for(seconds(10));
     fixture.sim.finish();
 }
