@@ -401,11 +401,9 @@ impl Streams {
         if reason == EndReason::Timeout {
             self.give_up_replays(|_| true, cx);
         }
-        // Only a time-out can be replaced by another reason.
-        if self.ending.is_some_and(|known| known != EndReason::Timeout && known != reason) {
-            return;
-        }
-        self.ending = Some(reason);
+        // Only a time-out can be replaced by another reason. Any other also ends the streams that
+        // have begun since.
+        self.ending = self.ending.filter(|&known| known != EndReason::Timeout).or(Some(reason));
         for (id, topic) in self.table.topics.iter_mut() {
             topic.streams.iter_mut().for_each(|stream| self.pending.add(id, stream));
         }

@@ -19,6 +19,8 @@ pub(crate) struct TopicSubscriber {
     pub lane_kind: LaneKind,
     /// The subscription may hold the topic back.
     pub binding: bool,
+    /// A closing publisher waits for any other subscription, even one that `paced-by` leaves out.
+    pub passive: bool,
     /// Its node is sent a copy of its own whatever lane it is on, so a merge saves nothing.
     pub is_unicast: bool,
 }

@@ -138,10 +138,10 @@ impl Topics {
         self.recent = None;
     }
 
-    /// Whether a node wants some topic for a subscription that may hold it back.
-    pub fn has_binding_subscriber(&self, node: NodeId) -> bool {
+    /// Whether a node wants some topic for a subscription that is not passive.
+    pub fn has_active_subscriber(&self, node: NodeId) -> bool {
         let mut subscribers = self.sets.iter().flat_map(|(_, set)| &*set.subscribers);
-        subscribers.any(|subscriber| subscriber.node == node && subscriber.binding)
+        subscribers.any(|subscriber| subscriber.node == node && !subscriber.passive)
     }
 
     /// Adds a topic. If it is the first of its set, it has no lane until the next plan.

@@ -47,6 +47,8 @@ pub(crate) enum Fault {
     /// Anything that can make the node fall behind: a packet to or from it is dropped or reordered,
     /// it cannot send, a ring overruns it, its address changes, or it is gone.
     Setback(NodeKey),
+    /// A lane of the node has stopped, as its large message waits for the memory of another.
+    NoRoom(NodeKey),
     /// The network has lately dropped or delayed the node's packets, or its sockets or links have
     /// failed. What a pause does to a node's own sockets and links is not counted.
     Trouble(NodeKey),

@@ -72,6 +72,7 @@ impl SessionFaults<'_> {
     /// Whether anything at all went wrong for either node, in a window open at `time` or later.
     pub fn had_setback(&self, time: Time) -> bool {
         let setbacks = [self.publisher, self.subscriber].map(Fault::Setback);
+        let setbacks = setbacks.into_iter().chain([Fault::NoRoom(self.subscriber)]);
         self.lacks_multicast() || self.any_held(self.disturbances().chain(setbacks), time)
     }
 

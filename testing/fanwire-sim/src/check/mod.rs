@@ -68,6 +68,9 @@ const SAMPLE_INTERVAL: u64 = 64;
 /// The longest that the Join frame for a group is under way on a path without faults.
 const JOIN_IN_FLIGHT: Duration = Duration::from_millis(10);
 
+/// Under less `memory` than this, large messages may wait for each other.
+const SMALL_MEMORY: usize = 64 << 20;
+
 /// A packet that takes longer has waited for a paused node, or has been in trouble.
 const LONGEST_TRANSIT: Duration = Duration::from_millis(10);
 
@@ -137,7 +140,14 @@ impl Checkers {
                 Packet::Subscribe(subscribe) => check_passivity(from, &subscribe, oracle),
                 Packet::Status(status) => {
                     let publisher = oracle.key(status.publisher).into_iter();
-                    publisher.for_each(|it| self.silence.on_status_sent((from, it), &status));
+                    for session in publisher.map(|it| (from, it)) {
+                        self.silence.on_status_sent(session, &status);
+                        if oracle.nodes[from.0].config.memory < SMALL_MEMORY
+                            && self.silence.waits_to_reassemble(session, &status)
+                        {
+                            self.fault_history.record(Fault::NoRoom(from), Span::at(sent_at));
+                        }
+                    }
                 }
                 _ => {}
             }

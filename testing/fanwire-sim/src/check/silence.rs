@@ -113,6 +113,14 @@ impl Silence {
         }
     }
 
+    /// Whether a status says that a data lane has run out of room while fragments reach its node.
+    pub(super) fn waits_to_reassemble(&self, session: Session, status: &Status) -> bool {
+        status.lane != status.session.control_lane()
+            && status.held
+            && status.credit <= status.received
+            && self.activity.reassembling.contains(&session.0)
+    }
+
     fn is_at_barrier(&self, session: Session) -> bool {
         self.at_barrier.contains(&session)
     }

@@ -50,11 +50,13 @@ impl Mtus {
 /// Reassembles what one node has sent in segments, so that the checkers see whole datagrams.
 #[derive(Debug, Default)]
 pub(crate) struct SentSegments {
+    /// The sendings under way, by route and id, with their next segment and how many have left.
+    unfinished: Vec<((Route, u64), u8, u8)>,
     by_id: BTreeMap<u64, Vec<u8>>,
 }
 
 impl SentSegments {
-    /// Attaches each whole datagram to its last segment.
+    /// Attaches each whole datagram to the segment that is sent last.
     pub fn reassemble(&mut self, sent: &mut [Datagram], keys: Option<&Keys>) {
         for datagram in sent {
             let Ok((_, Packet::Segment(segment))) = Packet::decode(&datagram.bytes) else {
@@ -62,7 +64,14 @@ impl SentSegments {
             };
             let whole = self.by_id.entry(segment.id).or_insert(vec![0; segment.total.into()]);
             whole[segment.range()].copy_from_slice(segment.bytes);
-            if segment.index + 1 == segment.count {
+            // A sending may begin with any segment, and goes round from there.
+            let (key, next) = ((datagram.route, segment.id), (segment.index + 1) % segment.count);
+            let is_same = |(other, ..): &mut (_, u8, u8)| *other == key;
+            let before = self.unfinished.extract_if(.., is_same).next();
+            let sent = before.filter(|it| it.1 == segment.index).map_or(0, |it| it.2) + 1;
+            if sent < segment.count {
+                self.unfinished.push((key, next, sent));
+            } else {
                 datagram.plaintext =
                     keys.and_then(|keys| keys.decrypt_packet(whole)).map(Into::into);
                 datagram.reassembled = Some(whole[..].into());

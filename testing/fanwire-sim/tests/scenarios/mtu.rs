@@ -363,3 +363,15 @@ fn a_path_is_measured_though_naks_keep_naming_a_gap_that_the_publisher_ignores()
     fixture.sim.faults().stop_intercepting();
     fixture.sim.finish();
 }
+
+#[test]
+fn a_datagram_gets_through_a_queue_that_is_shorter_than_its_segments() {
+    let config = Config { datagram: 65_000, ..using(Transport::Unicast) };
+    let mut fixture = Fixture::new(config, &[Consumer::PROMPT]);
+    let bottleneck = Some(Bottleneck { bits_per_second: 1000 * MEGABIT, queue: 20 });
+    let short_queue = NetworkConditions { bottleneck, ..NetworkConditions::default() };
+    fixture.sim.faults().set_conditions_to(fixture.nodes[0], short_queue);
+    fixture.sim.faults().set_mtu(MtuScope::From(fixture.publisher), Some(1400));
+    fixture.publish(1, 60_000);
+    assert_whole(&mut fixture);
+}

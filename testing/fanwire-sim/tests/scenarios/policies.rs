@@ -222,3 +222,20 @@ fn an_unread_subscription_holds_a_topic_for_its_max_stall_beside_one_that_waits_
         assert_eq!(delivered_and_lost(sim, unread, orders), (20, 0));
     });
 }
+
+#[test]
+fn a_closing_publisher_waits_for_a_node_that_paced_by_leaves_out() {
+    let mut fixture = Fixture::with_subscribers(0);
+    let node = fixture.sim.start(NodeSpec::from(Config::default()));
+    fixture.nodes.push(node);
+    let policy = with_flow(|flow| flow.paced_by = vec!["risk-*".into()]);
+    let (subscription, topic) = fixture.add_stream("p", &policy, (0, Consumer::PROMPT));
+    fixture.sim.faults().pause(node, millis(600));
+    fixture.sim.publish(topic, [100]);
+    fixture.sim.close(fixture.publisher);
+    fixture.sim.run_for(millis(500));
+    assert!(fixture.sim.node(fixture.publisher).closed().is_none());
+    assert_eq!(fixture.sim.run_until_stopped(fixture.publisher), []);
+    fixture.sim.run_until_caught_up();
+    assert_eq!(delivered_and_lost(&fixture.sim, subscription, topic), (1, 0));
+}

@@ -28,11 +28,17 @@ const MAX_RECOVERY_SILENCE: Duration = Duration::from_secs(3);
 /// A probe that follows a pause this long is the first of a series.
 const PROBE_PAUSE: Duration = Duration::from_secs(1);
 
+/// A probe's copy on a second network comes within this time, or else after the group's socket has
+/// been read.
+const COPY_SPREAD: Duration = Duration::from_millis(1);
+
 #[derive(Debug)]
 pub(crate) struct MulticastHealth {
     is_down: bool,
     last_heard: Time,
     last_probe: Time,
+    /// Probes before this time may have overtaken packets of the group.
+    overtaking_until: Time,
     heard_since_probe: bool,
     /// The probes in a row that came by unicast alone, and the time of the first.
     missed_probes: u32,
@@ -49,6 +55,7 @@ impl MulticastHealth {
             is_down,
             last_heard: Time::ZERO,
             last_probe: Time::ZERO,
+            overtaking_until: Time::ZERO,
             heard_since_probe: false,
             missed_probes: 0,
             first_missed: Time::ZERO,
@@ -85,14 +92,18 @@ impl MulticastHealth {
         !self.is_down
     }
 
-    /// Whether a probe that came now would be the first of a series.
-    pub fn is_first_probe(&self, now: Time) -> bool {
-        now - self.last_probe >= PROBE_PAUSE
+    /// Whether the probe that has just come may have overtaken packets of the group.
+    pub fn may_be_overtaken(&self, now: Time) -> bool {
+        now < self.overtaking_until
     }
 
     /// A heartbeat has come by unicast. Returns whether that takes multicast down.
     pub fn on_probe(&mut self, now: Time) -> bool {
-        self.last_probe = now;
+        let previous = std::mem::replace(&mut self.last_probe, now);
+        // Only a probe that the group has just failed to match shows that nothing waits there.
+        if now - previous >= PROBE_PAUSE || previous < self.last_heard + PROBE_SPREAD {
+            self.overtaking_until = now + COPY_SPREAD;
+        }
         let is_paired =
             std::mem::take(&mut self.heard_since_probe) && now - self.last_heard < PROBE_SPREAD;
         if self.is_down || is_paired {
@@ -109,5 +120,22 @@ impl MulticastHealth {
             self.hold_down = (self.hold_down * 2).clamp(FIRST_HOLD_DOWN, MAX_HOLD_DOWN);
         }
         self.is_down
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_probe_and_its_copy_show_a_gap_only_once_the_group_has_missed_one() {
+        let at = |millis| Time::ZERO + Duration::from_millis(millis);
+        let mut health = MulticastHealth::new(true);
+        health.on_multicast(at(5000));
+        let may_overtake = [5000, 5600, 5600, 5610].map(|millis| {
+            health.on_probe(at(millis));
+            health.may_be_overtaken(at(millis))
+        });
+        assert_eq!(may_overtake, [true, true, true, false]);
     }
 }

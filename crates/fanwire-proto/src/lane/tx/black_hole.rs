@@ -29,12 +29,14 @@ impl BlackHoleDetector {
         if largest <= MIN_DATAGRAM as u64 {
             return false;
         }
-        let known_end = self.reported_end.max(requested_end);
-        self.reported_end = nak.ranges.iter().map(|gap| gap.end).fold(known_end, u64::max);
-        // The packet before a new gap has arrived, and was never asked for.
-        let mut new_gaps = nak.ranges.iter().filter(|gap| gap.start > known_end);
-        let large_one_arrived = new_gaps
-            .any(|gap| size(gap.start - 1).map_or(!self.has_skipped, |size| size >= largest));
+        self.reported_end = self.reported_end.max(requested_end);
+        let mut large_one_arrived = false;
+        for gap in nak.ranges.iter() {
+            // The packet before a new gap has arrived, unless it ends the gap before.
+            large_one_arrived |= gap.start > self.reported_end
+                && size(gap.start - 1).map_or(!self.has_skipped, |size| size >= largest);
+            self.reported_end = self.reported_end.max(gap.end);
+        }
         self.large_naks = if large_one_arrived { 1 } else { self.large_naks.saturating_add(1) };
         self.large_naks >= SUSPICIOUS_NAKS
     }

@@ -8,19 +8,24 @@ use crate::pipeline::stage::SendStage;
 use crate::transport::{Route, TransportIo};
 use crate::wire::{Header, Packet, Segment};
 
+/// Any queue has room for this many segments, so they go in order and in one batch.
+const MAX_UNROTATED: usize = 4;
+
 #[derive(Debug)]
 pub(crate) struct Segmenter {
     header: Header,
     secret: u64,
     /// One datagram's segments, end to end.
     encoded: Vec<u8>,
-    /// The datagram that a full socket cut short, by route, id and count, and its next segment.
-    unfinished: Option<((Route, u64, u8), usize)>,
+    datagrams_sent: u64,
+    /// The datagram that a full socket cut short, by route, id and count, with the segment that it
+    /// began with and how many have been sent.
+    unfinished: Option<((Route, u64, u8), usize, usize)>,
 }
 
 impl Segmenter {
     pub fn new(header: Header, secret: u64) -> Self {
-        Self { header, secret, encoded: Vec::new(), unfinished: None }
+        Self { header, secret, encoded: Vec::new(), datagrams_sent: 0, unfinished: None }
     }
 
     /// Returns whether the transport has taken the last segment.
@@ -33,6 +38,11 @@ impl Segmenter {
     ) -> bool {
         let (id, total) = (keyed_hash(self.secret, datagram), datagram.len() as u16);
         let count = datagram.len().div_ceil(limit - Segment::HEADER) as u8;
+        let key = (route, id, count);
+        let (first, mut sent) = match self.unfinished.take_if(|(other, ..)| *other == key) {
+            Some((_, first, sent)) => (first, sent),
+            None => (self.choose_first(count.into()), 0),
+        };
         self.encoded.clear();
         for index in 0..count {
             let segment = Segment { id, total, count, index, bytes: &[] };
@@ -42,16 +52,31 @@ impl Segmenter {
         let mut segments: [&[u8]; Segment::MAX_COUNT] = [&[]; Segment::MAX_COUNT];
         let chunks = self.encoded.chunks(Segment::HEADER + datagram.len().div_ceil(count.into()));
         segments.iter_mut().zip(chunks).for_each(|(slot, chunk)| *slot = chunk);
-        let key = (route, id, count);
-        let first = self
-            .unfinished
-            .take_if(|(unfinished, _)| *unfinished == key)
-            .map_or(0, |(_, next)| next);
-        let next = first + io.send(route, &segments[first..count.into()]);
-        if (1..count.into()).contains(&next) {
-            self.unfinished = Some((key, next));
+        let count = usize::from(count);
+        segments[..count].rotate_left(first);
+        // The datagram's last segment may be short, and so ends a batch.
+        for end in [count - first, count] {
+            if sent < end {
+                sent += io.send(route, &segments[sent..end]);
+            }
+            if sent < end {
+                break;
+            }
         }
-        next == usize::from(count)
+        if (1..count).contains(&sent) {
+            self.unfinished = Some((key, first, sent));
+        }
+        sent == count
+    }
+
+    /// A short queue drops the tail of every burst, so repairs that all began with the same segment
+    /// would never complete a datagram.
+    fn choose_first(&mut self, count: usize) -> usize {
+        if count <= MAX_UNROTATED {
+            return 0;
+        }
+        self.datagrams_sent += 1;
+        (keyed_hash(self.secret, self.datagrams_sent) % count as u64) as usize
     }
 }
 

@@ -295,7 +295,7 @@ impl Outbound {
         let on_control_lanes = self.subscribers.iter().filter(|s| s.is_owed_control());
         let is_binding = |node| {
             self.subscribers.get(node).is_some_and(|subscriber| subscriber.is_worth_waiting_for())
-                || topics.has_binding_subscriber(node)
+                || topics.has_active_subscriber(node)
         };
         let nodes = on_data_lanes.chain(on_control_lanes.map(|subscriber| subscriber.node));
         let mut all: BTreeMap<_, _> = nodes.map(|node| (node, is_binding(node))).collect();

@@ -67,6 +67,7 @@ impl RemoteSubscriber {
             node: self.node,
             subscription: interest.subscription,
             lane_kind: if reads_rings { LaneKind::Ring } else { LaneKind::Network },
+            passive: interest.passive,
             binding: !interest.passive && policy.flow.is_paced_by(&self.name),
             is_unicast: self.route.mode == DeliveryMode::Unicast,
         };

@@ -143,14 +143,14 @@ impl RxLane {
         publisher: NodeId,
         cx: &mut LaneContext,
     ) {
+        self.check_multicast(via, path, publisher, cx);
         // A probe can overtake what waits in the group's socket, and a `max_delay` would then give
-        // up packets that have arrived. So only its repeats show a gap.
+        // up packets that have arrived. So it shows a gap only while the group is silent.
         let may_overtake = via != Via::Multicast
             && self.group.is_some()
             && !(self.multicast.is_down() && path.falls_back)
-            && self.multicast.is_first_probe(cx.now);
+            && self.multicast.may_be_overtaken(cx.now);
         let sent = if may_overtake { 0 } else { heartbeat.sent };
-        self.check_multicast(via, path, publisher, cx);
         self.scope.on_heartbeat(cx.now, heartbeat);
         self.receiver.on_heartbeat(&Heartbeat { sent, ..*heartbeat }, path, cx);
     }
