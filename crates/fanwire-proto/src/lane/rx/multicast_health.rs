@@ -25,8 +25,9 @@ const MAX_HOLD_DOWN: Duration = Duration::from_secs(64);
 /// A longer silence restarts the hold-down. The publisher tries the group once a second.
 const MAX_RECOVERY_SILENCE: Duration = Duration::from_secs(3);
 
-/// A probe that follows a pause this long is the first of a series.
-const PROBE_PAUSE: Duration = Duration::from_secs(1);
+/// A probe that follows a pause this long is the first of a series, and the group may have come back
+/// meanwhile. This is over twice the longest interval between heartbeats.
+const PROBE_PAUSE: Duration = Duration::from_millis(120);
 
 /// A probe's copy on a second network comes within this time, or else after the group's socket has
 /// been read.
@@ -132,10 +133,10 @@ mod tests {
         let at = |millis| Time::ZERO + Duration::from_millis(millis);
         let mut health = MulticastHealth::new(true);
         health.on_multicast(at(5000));
-        let may_overtake = [5000, 5600, 5600, 5610].map(|millis| {
+        let may_overtake = [5000, 5050, 5050, 5060, 5500].map(|millis| {
             health.on_probe(at(millis));
             health.may_be_overtaken(at(millis))
         });
-        assert_eq!(may_overtake, [true, true, true, false]);
+        assert_eq!(may_overtake, [true, true, true, false, true]);
     }
 }
