@@ -240,3 +240,20 @@ fn a_lower_class_has_a_floor_on_a_full_link() {
     assert_eq!(delivered_and_lost(&fixture.sim, subscription, urgent), (0, 0), "the link is full");
     assert_eq!(fixture.stream(0).delivered, 1);
 }
+
+#[test]
+fn a_closing_publisher_waits_for_a_node_that_paced_by_leaves_out() {
+    let mut fixture = Fixture::with_subscribers(0);
+    let node = fixture.sim.start(NodeSpec::from(Config::default()));
+    fixture.nodes.push(node);
+    let policy = with_flow(|flow| flow.paced_by = vec!["risk-*".into()]);
+    let (subscription, topic) = fixture.add_stream("p", &policy, (0, Consumer::PROMPT));
+    fixture.sim.faults().pause(node, millis(600));
+    fixture.sim.publish(topic, [100]);
+    fixture.sim.close(fixture.publisher);
+    fixture.sim.run_for(millis(500));
+    assert!(fixture.sim.node(fixture.publisher).closed().is_none());
+    assert_eq!(fixture.sim.run_until_stopped(fixture.publisher), []);
+    fixture.sim.run_until_caught_up();
+    assert_eq!(delivered_and_lost(&fixture.sim, subscription, topic), (1, 0));
+}
