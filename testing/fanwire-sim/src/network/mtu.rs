@@ -6,7 +6,7 @@ use fanwire_proto::limits::IP_AND_UDP_HEADERS;
 use fanwire_proto::wire::Packet;
 use fanwire_proto::{Keys, Route};
 
-use super::datagram::{Datagram, Hop};
+use super::datagram::{Datagram, Hop, SendReason};
 use crate::base::keys::NodeKey;
 
 /// Where a smaller MTU applies. Whether the kernel refuses a larger packet or a router drops it in
@@ -50,8 +50,8 @@ impl Mtus {
 /// Reassembles what one node has sent in segments, so that the checkers see whole datagrams.
 #[derive(Debug, Default)]
 pub(crate) struct SentSegments {
-    /// The sendings under way, by route and id, with their next segment and how many have left.
-    unfinished: Vec<((Route, u64), u8, u8)>,
+    /// The sendings under way, by route, id and network, with their next segment and how many have left.
+    unfinished: Vec<((Route, u64, bool), u8, u8)>,
     by_id: BTreeMap<u64, Vec<u8>>,
 }
 
@@ -65,7 +65,8 @@ impl SentSegments {
             let whole = self.by_id.entry(segment.id).or_insert(vec![0; segment.total.into()]);
             whole[segment.range()].copy_from_slice(segment.bytes);
             // A sending may begin with any segment, and goes round from there.
-            let (key, next) = ((datagram.route, segment.id), (segment.index + 1) % segment.count);
+            let key = (datagram.route, segment.id, datagram.reason == SendReason::RedundantCopy);
+            let next = (segment.index + 1) % segment.count;
             let is_same = |(other, ..): &mut (_, u8, u8)| *other == key;
             let before = self.unfinished.extract_if(.., is_same).next();
             let sent = before.filter(|it| it.1 == segment.index).map_or(0, |it| it.2) + 1;

@@ -102,11 +102,15 @@ impl Barriers {
     /// Writes the slice of a scan or of a sequence snapshot that is due for a subscriber.
     pub fn write_due_slice(&mut self, now: Time, node: NodeId, mut cx: BarrierContext<'_>) {
         let Some(session) = cx.subscribers.session_mut(node) else { return };
-        if !session.scan.is_done() {
+        let is_scanning = !session.scan.is_done();
+        if is_scanning && (self.end.is_some() || !session.snapshots.take_empty_slice()) {
             return self.write_scan(node, cx);
         }
         let Router { topics, lanes, .. } = &mut cx.data_plane.router;
-        let slice = session.snapshots.next_slice(now, topics, self.topics_per_barrier);
+        let slice = match is_scanning {
+            true => Vec::new(),
+            false => session.snapshots.next_slice(now, topics, self.topics_per_barrier),
+        };
         // The final barrier has had a complete snapshot already.
         if self.end.is_some() {
             return;

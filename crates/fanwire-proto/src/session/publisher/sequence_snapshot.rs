@@ -19,6 +19,10 @@ pub(super) struct SnapshotSchedule {
     skips: u64,
     /// Something has been skipped since the last snapshot began.
     is_wanted: bool,
+    /// The count of skips when the last slice was written, even an empty one.
+    skips_answered: u64,
+    /// The last slice of any kind was an empty one.
+    was_empty: bool,
     not_before: Time,
     /// What remains of the snapshot that is under way.
     scan: TopicScan,
@@ -43,7 +47,18 @@ impl SnapshotSchedule {
         }
     }
 
+    /// Whether an empty slice is to go before the next slice of a scan. No topic can be listed until
+    /// the scan ends, but a subscription that has skipped a barrier gets nothing until some slice.
+    pub fn take_empty_slice(&mut self) -> bool {
+        self.was_empty = !self.was_empty && self.skips > self.skips_answered;
+        if self.was_empty {
+            self.skips_answered = self.skips;
+        }
+        self.was_empty
+    }
+
     pub fn next_slice(&mut self, now: Time, topics: &Topics, limit: usize) -> Vec<TopicId> {
+        self.skips_answered = self.skips;
         if self.scan.is_done() {
             (self.scan, self.is_wanted) = (TopicScan::everything(), false);
             self.not_before = now + INTERVAL + INTERVAL_PER_TOPIC * topics.len() as u32;
