@@ -162,7 +162,8 @@ impl FullQueues {
             queue.is_dropping |= !has_room;
             (has_room || policy.is_ending, FullQueueAction::DropAsSlow)
         } else if may_wait {
-            (has_room || (is_contended && waiting == 0), FullQueueAction::Block)
+            let takes_turn = is_contended && waiting == 0;
+            (has_room || takes_turn || delays_barrier(scope, subscriptions), FullQueueAction::Block)
         } else {
             if !has_room && waiting >= WAITING_BYTES && self.holds.insert((publisher, subscription))
             {
@@ -185,6 +186,7 @@ impl FullQueues {
         };
         match scope.pace {
             Pace::Slowest => !scope.is_shared && !delays_barrier(scope, subscriptions),
+            Pace::Source if delays_barrier(scope, subscriptions) => false,
             Pace::Fastest | Pace::Source => scope.subscriptions().all(is_unharmed),
         }
     }

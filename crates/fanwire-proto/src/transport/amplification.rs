@@ -60,17 +60,23 @@ impl AmplificationLimit {
             .for_each(|credit| credit.is_validated = true);
     }
 
-    /// Returns whether this many bytes may be sent.
+    /// Returns whether this many bytes may be sent. Enough is kept back for a validation query, as
+    /// an address that nothing comes from would otherwise never get one.
     pub fn spend(&mut self, address: SocketAddr, bytes: usize) -> bool {
+        self.spend_keeping(address, bytes, VALIDATION_QUERY)
+    }
+
+    fn spend_keeping(&mut self, address: SocketAddr, bytes: usize, kept: usize) -> bool {
         let Some(credit) = self.credits.get_mut(&address) else { return false };
         credit.used |= credit.is_validated;
-        credit.is_validated || credit.bytes.checked_sub(bytes).map(|b| credit.bytes = b).is_some()
+        let left = credit.bytes.checked_sub(bytes).filter(|&left| left >= kept);
+        credit.is_validated || left.map(|left| credit.bytes = left).is_some()
     }
 
     /// A query whose answer validates the address, if that much may still be sent. Its token is a
     /// secret index beyond any list, which the answer repeats.
     pub fn begin_validation(&mut self, address: SocketAddr) -> Option<Query> {
-        self.spend(address, VALIDATION_QUERY).then(|| {
+        self.spend_keeping(address, VALIDATION_QUERY, 0).then(|| {
             let from = keyed_hash(self.secret, ("address", address)) >> 3 | 1 << 61;
             self.validations.insert(from, address);
             Query { list: ListKind::Topics, from, size: VALIDATION_QUERY }
@@ -89,5 +95,22 @@ impl AmplificationLimit {
         }
         self.credits.retain(|_, credit| std::mem::take(&mut credit.used));
         self.validations.retain(|_, address| self.credits.contains_key(address));
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_address_that_has_spent_its_credit_can_still_be_validated() {
+        let address = SocketAddr::from(([10, 0, 0, 1], 7700));
+        for len in 40..120 {
+            let mut limit = AmplificationLimit::new(1);
+            limit.credit(address, 100);
+            let sent = (0..).take_while(|_| limit.spend(address, len)).count();
+            assert!(sent * len + VALIDATION_QUERY <= FACTOR * 100);
+            assert!(limit.begin_validation(address).is_some());
+        }
     }
 }

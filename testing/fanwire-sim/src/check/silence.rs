@@ -9,7 +9,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use fanwire_proto::wire::{Data, Frame, Frames, Status};
-use fanwire_proto::{EndReason, LaneId, Repair, Time, TopicId};
+use fanwire_proto::{EndReason, LaneId, Time, TopicId};
 
 use super::excuse::ExcuseFinder;
 use super::fault_history::{Fault, FaultHistory, NodePair};
@@ -294,16 +294,14 @@ impl<P: Processes> Sample<'_, P> {
             || (needs_publisher && self.is_publisher_held_back()))
     }
 
-    /// The highest sequence number that has left the publisher on a lane of this subscriber. Each
-    /// region has a lane with a speed of its own, and so do the rings.
+    /// The highest sequence number that has left the publisher on a lane of this subscriber. A
+    /// topic may be on several lanes, each with a speed of its own, and on rings.
     fn highest_sent(&self, topic: TopicKey) -> u64 {
         let ((subscriber, publisher), oracle) = (self.session, self.faults.oracle);
-        let has_regions = oracle.nodes[publisher.0].config.repair == Repair::Peers;
         let reads_ring = self.processes.reads_ring(subscriber, publisher);
         let is_own = |lane: LaneId| match lane == LaneId::NONE {
             true => reads_ring,
-            false if has_regions => self.silence.joined.contains(&(self.session, lane)),
-            false => !reads_ring,
+            false => self.silence.joined.contains(&(self.session, lane)),
         };
         let lanes = self.silence.sent.get(&(publisher, oracle.topics[topic.0].id));
         let own = lanes.into_iter().flatten().filter(|(lane, _)| is_own(**lane));

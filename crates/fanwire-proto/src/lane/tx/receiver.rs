@@ -282,7 +282,10 @@ impl ReceiverState {
     /// sent or has no room for an unsent one. Time for which its application holds the lane does
     /// not count, as the subscriber applies `max_stall` to that itself.
     pub fn stalled_for(&mut self, now: Time, sent: u64, has_unsent: bool) -> Duration {
-        if self.lacks(sent) || (has_unsent && self.as_limit(self.credit) <= sent) {
+        // Copies that wait for this node's rate limit are no fault of the receiver's.
+        let gets_udp_copies = self.is_unicast && self.udp_address().is_some();
+        let sent_to_it = if gets_udp_copies { sent.min(self.cursor.next) } else { sent };
+        if self.lacks(sent_to_it) || (has_unsent && self.as_limit(self.credit) <= sent) {
             now - *self.stalled_since.get_or_insert(now)
         } else {
             self.reset_stall_timer();

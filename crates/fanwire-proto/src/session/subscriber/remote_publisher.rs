@@ -99,6 +99,12 @@ impl RemotePublisher {
             if self.suspension.is_none() {
                 (self.connection.address, self.connection.liveness) =
                     (beacon.address, Liveness::Live);
+                // The streams of a session that was still draining have not been told of the
+                // time-out, and no new session may follow.
+                if self.session.is_some() {
+                    self.abandon_session(cx);
+                    self.end_streams(cx);
+                }
                 self.rejoin(cx);
             }
         }
