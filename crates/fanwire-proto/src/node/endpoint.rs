@@ -123,7 +123,7 @@ impl Endpoint {
         }
         match packet {
             Packet::Beacon(beacon) => {
-                self.credit_beacon(from, beacon, size);
+                self.credit_beacon(from, node, beacon, size);
                 self.on_beacon(now, from, header, beacon, sink);
                 if self.discovery.peers.take_overflow() {
                     self.context.telemetry.report(Notice::TooManyNodes);
@@ -183,9 +183,19 @@ impl Endpoint {
     }
 
     /// A beacon's bytes pay for packets to its source, and to the address that it advertises.
-    fn credit_beacon(&mut self, from: PacketSource, beacon: &Beacon<'_>, size: usize) {
+    fn credit_beacon(
+        &mut self,
+        from: PacketSource,
+        node: NodeId,
+        beacon: &Beacon<'_>,
+        size: usize,
+    ) {
         let observed = from.own_socket(beacon);
-        self.context.amplification.credit(observed, size);
+        // A validated source needs no credit. Behind a translator, the node may be known at another
+        // address, from which nothing comes while its multicast is down.
+        let is_validated = self.context.amplification.is_validated(observed);
+        let known = self.discovery.peers.get(node).filter(|_| is_validated && !beacon.advertised);
+        self.context.amplification.credit(known.map_or(observed, |peer| peer.address), size);
         if beacon.advertised && beacon.address != observed {
             self.context.amplification.credit(beacon.address, size);
         }
@@ -401,7 +411,7 @@ impl PacketEndpoint for Endpoint {
     fn on_other_domain(&mut self, now: Time, received: ReceivedPacket<'_>) {
         self.dirty = true;
         if let Packet::Beacon(beacon) = received.packet {
-            self.credit_beacon(received.from, beacon, received.size);
+            self.credit_beacon(received.from, received.header.source, beacon, received.size);
             self.discovery.on_beacon(now, received.from, received.header, beacon);
         }
     }

@@ -60,6 +60,10 @@ impl AmplificationLimit {
             .for_each(|credit| credit.is_validated = true);
     }
 
+    pub fn is_validated(&self, address: SocketAddr) -> bool {
+        self.credits.get(&address).is_some_and(|credit| credit.is_validated)
+    }
+
     /// Returns whether this many bytes may be sent. Enough is kept back for a validation query, as
     /// an address that nothing comes from would otherwise never get one.
     pub fn spend(&mut self, address: SocketAddr, bytes: usize) -> bool {

@@ -9,7 +9,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use fanwire_proto::wire::{Data, Frame, Frames, Status};
-use fanwire_proto::{EndReason, LaneId, Time, TopicId};
+use fanwire_proto::{EndReason, LaneId, SubscriptionId, Time, TopicId};
 
 use super::excuse::ExcuseFinder;
 use super::fault_history::{Fault, FaultHistory, NodePair};
@@ -71,8 +71,10 @@ pub(crate) struct Silence {
     /// The highest sequence number of each topic that has left its publisher, on each lane.
     /// `LaneId::NONE` stands for the publisher's rings.
     sent: BTreeMap<(NodeKey, TopicId), BTreeMap<LaneId, u64>>,
-    /// The lanes on which each subscriber has sent a status.
-    joined: BTreeSet<(Session, LaneId)>,
+    /// The control lane of each subscriber's last status.
+    control_lanes: BTreeMap<Session, LaneId>,
+    /// The data lanes to which a publisher has assigned each subscription, by control lane.
+    assigned: BTreeSet<(NodeKey, LaneId, SubscriptionId, LaneId)>,
     /// The subscriber's last status on the control lane said that it waits at a barrier.
     at_barrier: BTreeSet<Session>,
     /// A data lane for which the subscriber's last status said that it has no room.
@@ -96,6 +98,10 @@ impl Silence {
                 Frame::Fragment(part) if part.offset + part.bytes.len() == part.total => {
                     (part.topic, part.seq)
                 }
+                Frame::Assign { subscription, to, .. } => {
+                    self.assigned.insert((publisher, lane, subscription, to));
+                    continue;
+                }
                 _ => continue,
             };
             let highest = self.sent.entry((publisher, topic)).or_default().entry(lane).or_default();
@@ -104,7 +110,7 @@ impl Silence {
     }
 
     pub(super) fn on_status_sent(&mut self, session: Session, status: &Status) {
-        self.joined.insert((session, status.lane));
+        self.control_lanes.insert(session, status.session.control_lane());
         match (status.lane == status.session.control_lane(), status.held) {
             (true, true) => _ = self.at_barrier.insert(session),
             (true, false) => _ = self.at_barrier.remove(&session),
@@ -294,14 +300,17 @@ impl<P: Processes> Sample<'_, P> {
             || (needs_publisher && self.is_publisher_held_back()))
     }
 
-    /// The highest sequence number that has left the publisher on a lane of this subscriber. A
+    /// The highest sequence number that has left the publisher on a lane of this subscription. A
     /// topic may be on several lanes, each with a speed of its own, and on rings.
     fn highest_sent(&self, topic: TopicKey) -> u64 {
         let ((subscriber, publisher), oracle) = (self.session, self.faults.oracle);
         let reads_ring = self.processes.reads_ring(subscriber, publisher);
+        let control =
+            self.silence.control_lanes.get(&self.session).copied().unwrap_or(LaneId::NONE);
+        let id = oracle.subscriptions[self.key.0].id;
         let is_own = |lane: LaneId| match lane == LaneId::NONE {
             true => reads_ring,
-            false => self.silence.joined.contains(&(self.session, lane)),
+            false => self.silence.assigned.contains(&(publisher, control, id, lane)),
         };
         let lanes = self.silence.sent.get(&(publisher, oracle.topics[topic.0].id));
         let own = lanes.into_iter().flatten().filter(|(lane, _)| is_own(**lane));
