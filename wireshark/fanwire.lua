@@ -374,6 +374,7 @@ local FRAMES = {
     in_info("subscription", subscription), in_info("from", int(4, "assign.from", "From lane")),
     in_info("to", int(4, "assign.to", "To lane")),
   } },
+  [24] = { "Order group", all { in_info("group", int(1, "order_group", "Order group")) } },
   [27] = { "Retained", all {
     in_info("lane", other_lane), subscription, topic,
     var("first_retained", "First sequence number"), var("next", "Next sequence number"),

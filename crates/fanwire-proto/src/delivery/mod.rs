@@ -32,6 +32,6 @@ pub(crate) use self::pattern_log::PatternPages;
 pub(crate) use self::scope::LaneScope;
 pub use self::sink::{Delivery, EndReason, Sink, StreamName};
 pub(crate) use self::stream::Stream;
-pub(crate) use self::streams::{DeliveryOrder, Reading, Streams};
+pub(crate) use self::streams::{Announcer, DeliveryOrder, Reading, Streams, TopicListing};
 pub use self::subscriptions::SubscriptionOptions;
 pub(crate) use self::subscriptions::Subscriptions;

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use crate::base::ids::SubscriptionId;
+use crate::base::ids::{BarrierId, SubscriptionId, Version};
 use crate::base::policy::Pace;
 use crate::base::time::Time;
 use crate::wire::Heartbeat;
@@ -14,6 +14,11 @@ const OTHERS_WAIT_FOR: Duration = Duration::from_millis(200);
 pub(crate) struct LaneScope {
     /// In rising order. Other subscriptions get the same topics from other lanes.
     subscriptions: Vec<SubscriptionId>,
+    pub order_group: u8,
+    /// The last barrier that is complete in the order group.
+    pub completed: BarrierId,
+    /// The patterns up to this version get the lane's new topics.
+    pub in_force: Version,
     /// `Source` if the publisher does not wait for this node on this lane.
     pub pace: Pace,
     /// The publisher has said that no subscription may hold the whole lane back.
@@ -24,9 +29,17 @@ pub(crate) struct LaneScope {
 }
 
 impl LaneScope {
-    pub fn new(pace: Pace, is_shared: bool) -> Self {
-        let (subscriptions, others_wait_until) = (Vec::new(), Time::ZERO);
-        Self { subscriptions, pace, is_shared, is_awaited: false, others_wait_until }
+    pub fn new(pace: Pace, is_shared: bool, order_group: u8, completed: BarrierId) -> Self {
+        Self {
+            subscriptions: Vec::new(),
+            order_group,
+            completed,
+            in_force: Version::default(),
+            pace,
+            is_shared,
+            is_awaited: false,
+            others_wait_until: Time::ZERO,
+        }
     }
 
     #[inline]

@@ -1,5 +1,6 @@
 //! Delivers one publisher's messages to the subscriptions that match their topics.
 
+use std::collections::BTreeMap;
 use std::ops::Range;
 use std::time::Duration;
 
@@ -17,8 +18,8 @@ use crate::base::config::Transport;
 use crate::base::ids::{LaneId, NodeId, SubscriptionId, TopicId, Version};
 use crate::base::interests::Interest;
 use crate::lane::rx::ReadResult;
-use crate::telemetry::{Notice, Telemetry};
-use crate::wire::{Begin, Fragment, Welcome};
+use crate::telemetry::Notice;
+use crate::wire::{Fragment, Welcome};
 
 /// The order in which a reader goes through a lane, which decides the streams that it serves.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -43,6 +44,24 @@ pub(crate) struct Reading<'a> {
     pub overtaken: Option<Duration>,
 }
 
+/// The versions of the patterns by which a barrier lists topics.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct TopicListing {
+    /// The topics are those of the patterns that were added after `since`, up to `version`.
+    pub since: Version,
+    pub version: Version,
+    /// Earlier barriers have matched the patterns up to this version against every topic.
+    pub applied: Version,
+}
+
+/// What has named a topic.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Announcer<'a> {
+    /// A Bind frame in this lane.
+    Lane(&'a LaneScope),
+    Barrier(TopicListing),
+}
+
 /// The streams of one publisher. They outlive its sessions.
 #[derive(Debug)]
 pub(crate) struct Streams {
@@ -55,10 +74,8 @@ pub(crate) struct Streams {
     pub forgotten: Version,
     /// The patterns up to this version have been matched against every topic.
     applied_version: Version,
-    /// The patterns up to this version get the topics that are new.
-    version_in_force: Version,
-    /// The barrier that is under way, or else the last one.
-    begun: Begin,
+    /// The same for the topics of each order group that is ahead of that.
+    applied_ahead: BTreeMap<u8, Version>,
     /// Full queues are no longer waited for, whatever a topic's `max-stall`.
     has_stopped_waiting: bool,
     pending: PendingEvents,
@@ -78,8 +95,7 @@ impl Streams {
             dropped_as_slow: false,
             forgotten: Version::default(),
             applied_version: Version::default(),
-            version_in_force: Version::default(),
-            begun: Begin::default(),
+            applied_ahead: BTreeMap::new(),
             has_stopped_waiting: false,
             pending: PendingEvents::default(),
             policy: StallPolicy::default(),
@@ -88,12 +104,12 @@ impl Streams {
         }
     }
 
-    pub fn begun(&self) -> Begin {
-        self.begun
-    }
-
     pub fn applied_version(&self) -> Version {
         self.applied_version
+    }
+
+    pub fn applied_in(&self, order_group: u8) -> Version {
+        self.applied_ahead.get(&order_group).copied().unwrap_or(self.applied_version)
     }
 
     /// Whether a subscription that a lane serves has a stream of the topic.
@@ -135,13 +151,13 @@ impl Streams {
         interest @ Interest { subscription, added, .. }: Interest,
         start: u64,
         retained: Range<u64>,
-        subscriptions: &Subscriptions,
-        telemetry: &mut Telemetry,
+        applied: Version,
+        cx: &mut DeliveryContext,
     ) -> bool {
-        let options = subscriptions.options(subscription);
+        let (options, telemetry) = (cx.subscriptions.options(subscription), &mut cx.lane.telemetry);
         // An applied pattern has a stream of every topic that existed then. So this topic is
         // younger than the pattern, and all of its messages are owed.
-        let owes_all = added <= self.applied_version;
+        let owes_all = added <= applied;
         let start = if owes_all { 1 } else { start };
         let is_new = self.table.insert((id, name), interest, options, start) == Some(true);
         let (publisher, asked) = (self.publisher, options.history);
@@ -162,15 +178,10 @@ impl Streams {
     /// The oldest matching pattern of each subscription that a frame which names a topic is for. A
     /// Bind frame is for the subscriptions of its lane, and any other for those with a pattern that
     /// its barrier lists.
-    fn addressees(
-        &self,
-        name: &str,
-        lane: Option<&LaneScope>,
-        cx: &DeliveryContext,
-    ) -> Vec<Interest> {
-        let is_addressed = |it: &Interest| match lane {
-            Some(scope) => it.added <= self.version_in_force && scope.serves(it.subscription),
-            None => self.begun.since < it.added && it.added <= self.begun.version,
+    fn addressees(name: &str, by: Announcer<'_>, cx: &DeliveryContext) -> Vec<Interest> {
+        let is_addressed = |it: &Interest| match by {
+            Announcer::Lane(scope) => it.added <= scope.in_force && scope.serves(it.subscription),
+            Announcer::Barrier(listing) => listing.since < it.added && it.added <= listing.version,
         };
         let interests = cx.subscriptions.matching(name);
         let by_subscription = interests.chunk_by(|a, b| a.subscription == b.subscription);
@@ -182,7 +193,7 @@ impl Streams {
     pub fn can_bind_topic(
         &mut self,
         (id, name): (TopicId, &str),
-        lane: Option<&LaneScope>,
+        by: Announcer<'_>,
         cx: &DeliveryContext,
     ) -> bool {
         if self.table.has_room() {
@@ -190,28 +201,30 @@ impl Streams {
             return true;
         }
         let has_stream = |interest: &Interest| self.table.get(id, interest.subscription).is_some();
-        let needs_no_stream = self.addressees(name, lane, cx).iter().all(has_stream);
+        let needs_no_stream = Self::addressees(name, by, cx).iter().all(has_stream);
         if !needs_no_stream {
             self.table.full_since.get_or_insert(cx.lane.now);
         }
         needs_no_stream
     }
 
-    /// Learns a topic's name and next sequence number, from a data `lane` or else from a barrier.
-    /// Returns whether an applied pattern had missed the topic.
+    /// Learns a topic's name and next sequence number. Returns whether an applied pattern had
+    /// missed the topic.
     pub fn bind_topic(
         &mut self,
         (id, name): (TopicId, &str),
         next: u64,
-        lane: Option<&LaneScope>,
+        by: Announcer<'_>,
         cx: &mut DeliveryContext,
     ) -> bool {
-        let (interests, mut was_missed) = (self.addressees(name, lane, cx), false);
+        let (interests, mut was_missed) = (Self::addressees(name, by, cx), false);
+        let applied = match by {
+            Announcer::Lane(scope) => self.applied_in(scope.order_group),
+            Announcer::Barrier(listing) => listing.applied,
+        };
         for &interest in &interests {
-            let telemetry = &mut *cx.lane.telemetry;
-            let is_new =
-                self.open((id, name), interest, next, next..next, cx.subscriptions, telemetry);
-            was_missed |= is_new && interest.added <= self.applied_version;
+            let is_new = self.open((id, name), interest, next, next..next, applied, cx);
+            was_missed |= is_new && interest.added <= applied;
         }
         let is_addressed = |id| interests.binary_search_by_key(&id, |it| it.subscription).is_ok();
         self.skip_to(id, next, is_addressed, cx);
@@ -365,22 +378,22 @@ impl Streams {
         let (Welcome { max_stall, waits_for_sole_subscriber, .. }, is_ending) =
             (*welcome, self.is_end_announced);
         self.policy = StallPolicy { max_stall, waits_for_sole_subscriber, is_ending };
-        (self.begun, self.has_stopped_waiting) = (Begin::default(), false);
+        self.has_stopped_waiting = false;
         (self.dropped_as_slow, self.table.full_since) = (false, None);
     }
 
-    pub fn on_barrier_begun(&mut self, begin: Begin) {
-        self.begun = begin;
+    /// Every topic of one order group has been listed for the patterns up to `version`.
+    pub fn on_applied_in(&mut self, order_group: u8, version: Version) {
+        if version > self.applied_in(order_group) {
+            self.applied_ahead.insert(order_group, version);
+        }
     }
 
-    /// Unless the barrier is partial, every topic of the patterns in force has now been listed.
-    pub fn on_barrier_complete(&mut self) {
-        let Begin { version, partial, .. } = self.begun;
-        self.version_in_force = self.version_in_force.max(version);
-        if !partial {
-            self.applied_version = self.applied_version.max(version);
-            self.table.drop_saved(version);
-        }
+    /// The same for all order groups.
+    pub fn on_applied(&mut self, version: Version) {
+        self.applied_version = self.applied_version.max(version);
+        self.applied_ahead.retain(|_, ahead| *ahead > version);
+        self.table.drop_saved(version);
     }
 
     /// The publisher is closing, and leaves once everything is acknowledged.

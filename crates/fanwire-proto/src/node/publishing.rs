@@ -166,6 +166,11 @@ impl<'a> Publications<'a> {
         self.0.router().topics.policy_of(topic)
     }
 
+    /// The number that barriers give the topic's order group.
+    pub fn order_group(self, topic: TopicId) -> usize {
+        self.0.router().topics.order_group_of(topic)
+    }
+
     /// Each topic with the count of its messages so far, oldest topic first.
     pub fn published(self) -> impl Iterator<Item = (Arc<str>, u64)> + 'a {
         self.0.router().topics.iter().map(|(_, topic)| (topic.name.clone(), topic.published()))

@@ -89,6 +89,10 @@ impl Topics {
         self.policies.get(self.set_of(id).policy)
     }
 
+    pub fn order_group_of(&self, id: TopicId) -> usize {
+        self.policies.order_group(self.set_of(id).policy)
+    }
+
     /// The frame that must follow any that names the topic, if the topic needs one.
     pub fn max_stall_frame(&self, topic: TopicId) -> Option<Frame<'static>> {
         let max_stall = self.policy_of(topic).max_stall;

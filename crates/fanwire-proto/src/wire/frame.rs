@@ -12,7 +12,7 @@ use super::list::{List, read_topic};
 use super::region::ViewPage;
 use super::run::{RUN, Run, RunHeader};
 use crate::base::ids::{BarrierId, LaneId, SessionId, SubscriptionId, TopicId, Version};
-use crate::base::limits::MAX_MESSAGE;
+use crate::base::limits::{MAX_MESSAGE, MAX_POLICIES};
 use crate::base::policy::Pace;
 
 /// The frame's header, a topic, a sequence number, a total and an offset, each at its longest.
@@ -34,6 +34,7 @@ const TOPIC: u8 = 20;
 const RESUME: u8 = 21;
 const END: u8 = 22;
 const ASSIGN: u8 = 23;
+const ORDER_GROUP: u8 = 24;
 const RETAINED: u8 = 27;
 const SERVED: u8 = 28;
 const DIRECT: u8 = 32;
@@ -105,6 +106,9 @@ pub enum Frame<'a> {
     /// The members of the lane's region from here on.
     RegionView(ViewPage<'a>),
     Begin(Begin),
+    /// The barrier's next frames are about the lanes and topics of this order group. Those that
+    /// come before any such frame are about group 0.
+    OrderGroup(u8),
     /// Read this lane up to the barrier, which is no later than this packet, before going on.
     Await {
         lane: LaneId,
@@ -193,6 +197,11 @@ impl<'a> Frame<'a> {
                 let Flags([partial, snapshot]) = read(input)?;
                 Self::Begin(Begin { barrier, version, since, partial, snapshot })
             }
+            ORDER_GROUP => {
+                let id: u8 = read(input)?;
+                require(usize::from(id) < MAX_POLICIES)?;
+                Self::OrderGroup(id)
+            }
             ASSIGN => {
                 Self::Assign { subscription: read(input)?, from: read(input)?, to: read(input)? }
             }
@@ -265,6 +274,10 @@ impl<'a> Frame<'a> {
             Self::Begin(Begin { barrier, version, since, partial, snapshot }) => {
                 put!(out; barrier, version, since, Flags([partial, snapshot]));
                 BEGIN
+            }
+            Self::OrderGroup(id) => {
+                out.push(id);
+                ORDER_GROUP
             }
             Self::Assign { subscription, from, to } => {
                 put!(out; subscription, from, to);

@@ -16,7 +16,6 @@ use super::fault_window::SessionFaults;
 use super::history::HistoryOffers;
 use super::oracle::Oracle;
 use super::processes::Processes;
-use super::silence::Silence;
 use super::subscription_record::SubscriptionRecord;
 use crate::base::keys::{GroupKey, NodeKey, SubscriptionKey, TopicKey};
 use crate::base::spans::Span;
@@ -59,7 +58,6 @@ pub(super) struct Evidence<'a, P> {
     pub oracle: &'a Oracle,
     pub faults: &'a FaultHistory,
     pub offers: &'a HistoryOffers,
-    pub silence: &'a Silence,
     pub processes: &'a P,
 }
 
@@ -182,8 +180,6 @@ impl<P: Processes> Case<'_, P> {
             "isolation: ms excused by the path to the subscriber"
         } else if self.is_limited() {
             "isolation: ms excused by a limit"
-        } else if self.awaits_own_limited_topics() {
-            "isolation: ms excused by a barrier behind the subscription's own limited topics"
         } else if self.pace_setters().any(|other| self.may_set_pace(other, suspects)) {
             "isolation: ms excused by a subscriber that sets the pace"
         } else if self.may_have_full_backlog(suspects) {
@@ -211,17 +207,6 @@ impl<P: Processes> Case<'_, P> {
         config.data_limit.or(oracle.groups[self.group.0].1.data_limit).is_some()
             || config.memory < AMPLE_MEMORY
             || self.evidence.held_mostly(Fault::Repairing(self.publisher))
-    }
-
-    /// A barrier stops a subscription in all its order groups, until each has come to the barrier.
-    fn awaits_own_limited_topics(&self) -> bool {
-        let Evidence { oracle, silence, .. } = self.evidence;
-        let is_limited = |group: &GroupKey| {
-            let (publisher, flow) = &oracle.groups[group.0];
-            *publisher == self.publisher && flow.data_limit.is_some()
-        };
-        silence.is_at_barrier((self.subscription.node, self.publisher))
-            && self.subscription.groups.iter().any(is_limited)
     }
 
     /// Whether something other than a full queue slows a running subscriber down.

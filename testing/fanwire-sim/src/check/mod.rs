@@ -340,8 +340,8 @@ impl Checkers {
                 self.fault_history.record_trouble(node, interval);
             }
             let (oracle, faults) = (&self.oracle, &self.fault_history);
-            let (offers, silence) = (&self.offers, &self.silence);
-            let evidence = Evidence { interval, oracle, faults, offers, silence, processes };
+            let offers = &self.offers;
+            let evidence = Evidence { interval, oracle, faults, offers, processes };
             self.isolation.sample(&evidence);
         }
     }

@@ -228,7 +228,7 @@ impl Oracle {
         &mut self,
         node: NodeKey,
         name: &str,
-        id: TopicId,
+        (id, wire_group): (TopicId, usize),
         policy: &TopicPolicy,
     ) -> TopicKey {
         let new = TopicKey(self.topics.len());
@@ -241,6 +241,7 @@ impl Oracle {
                 id,
                 policy: policy.clone(),
                 group: self.group(node, &policy.flow),
+                wire_group,
                 created: self.position,
                 skipped: self.nodes[node.0].config.initial_sequence.messages,
                 lengths: vec![],

@@ -127,7 +127,7 @@ impl Silence {
             && self.activity.reassembling.contains(&session.0)
     }
 
-    pub(super) fn is_at_barrier(&self, session: Session) -> bool {
+    fn is_at_barrier(&self, session: Session) -> bool {
         self.at_barrier.contains(&session)
     }
 
@@ -273,14 +273,12 @@ impl<P: Processes> Sample<'_, P> {
     }
 
     /// Whether the full queue of another subscription on the node may stop the topic's lane. That
-    /// takes a subscription to the same order group, or a barrier, which stops every lane.
+    /// takes a subscription to the same order group.
     fn shares_full_lane(&self, topic: TopicKey) -> bool {
-        let SessionFaults { subscriber, publisher, oracle, .. } = self.faults;
-        let is_at_barrier = self.silence.is_at_barrier(self.session);
+        let SessionFaults { subscriber, oracle, .. } = self.faults;
         oracle.subscriptions_of(subscriber).any(|key| {
             let other = &oracle.subscriptions[key.0];
-            let shares = other.groups.contains(&oracle.topics[topic.0].group)
-                || (is_at_barrier && other.publishers.contains(&publisher));
+            let shares = other.groups.contains(&oracle.topics[topic.0].group);
             shares && !other.options.passive && self.held(Fault::QueueFull(key))
         })
     }

@@ -17,6 +17,8 @@ pub(crate) struct TopicRecord {
     pub id: TopicId,
     pub policy: TopicPolicy,
     pub group: GroupKey,
+    /// The number that barriers give that group.
+    pub wire_group: usize,
     pub created: Position,
     /// The sequence numbers that its publisher's initial sequence has skipped.
     pub skipped: u64,

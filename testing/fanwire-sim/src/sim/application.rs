@@ -122,7 +122,8 @@ fn open_topic(sim: &mut Sim, node: NodeKey, name: &str, own: Option<&TopicPolicy
     });
     let id = id.expect("a topic was refused");
     sim.checkers.traffic.on_call();
-    let key = sim.checkers.oracle.created(node, name, id, &policy);
+    let wire_group = sim.node(node).publications().order_group(id);
+    let key = sim.checkers.oracle.created(node, name, (id, wire_group), &policy);
     let policy = &sim.checkers.oracle.topics[key.0].policy;
     trace(sim, || format!("{node:?} has the topic {name} as {id:?}: {policy:?}"));
     key

@@ -2,7 +2,7 @@
 
 use std::net::SocketAddr;
 
-use fanwire_proto::wire::{Packet, VERSION};
+use fanwire_proto::wire::{Packet, Retry, Subscribe, VERSION};
 use fanwire_proto::{Config, EndReason, Keys, Notice, Route, Transport};
 use fanwire_sim::{Consumer, Datagram, Lan, Multicast, NodeSpec, Placement, Sim, millis, seconds};
 
@@ -154,6 +154,32 @@ fn a_forged_source_that_does_not_answer_moves_no_session_of_a_paused_node() {
     fixture.publish_steadily(300, millis(10));
     assert_eq!(fixture.sent().peers_moved, 0);
     assert_eq!(fixture.stream(0).delivered, 310);
+}
+
+/// A Welcome at the other address would tell the node that its session is well, when it may not be.
+#[test]
+fn a_subscribe_from_another_address_is_welcomed_by_the_sessions_route() {
+    let other: SocketAddr = "127.0.0.1:666".parse().unwrap();
+    let mut fixture = Fixture::new(using(Transport::Unicast), &[Consumer::default()]);
+    fixture.sim.subscription(fixture.subscriptions[0]).add_patterns(&["u"]);
+    fixture.sim.run_for(millis(10));
+    let sent = last_from_subscriber(&fixture, |packet| matches!(packet, Packet::Subscribe(_)));
+    let Ok((header, Packet::Subscribe(request))) = Packet::decode(&sent.bytes) else { panic!() };
+    let mut ask = |cookie| {
+        let (mut bytes, before) = (Vec::new(), fixture.sim.recorded().len());
+        Packet::Subscribe(Subscribe { cookie, ..request }).encode(header, &mut bytes);
+        let datagram = Datagram { bytes: bytes.into(), ..sent.clone() };
+        fixture.sim.faults().inject(fixture.publisher, other, &datagram);
+        fixture.sim.run_for(millis(1));
+        let is_answer =
+            |it: &&Datagram| matches!(it.packet(), Some(Packet::Retry(_) | Packet::Welcome(_)));
+        fixture.sim.recorded()[before..].iter().find(is_answer).unwrap().clone()
+    };
+    let retry = ask(0);
+    let Some(Packet::Retry(Retry { cookie, .. })) = retry.packet() else { panic!() };
+    let welcome = ask(cookie);
+    assert!(matches!(welcome.packet(), Some(Packet::Welcome(_))));
+    assert_eq!(welcome.route, Route::Unicast(fixture.sim.spec(fixture.nodes[0]).address()));
 }
 
 /// Beacons pass both ways, and unicast and TCP do not pass from one of the two nodes.

@@ -1,7 +1,7 @@
 //! Late subscriptions, and what they must not do to everyone else.
 
 use fanwire_proto::wire::{Frame, Packet};
-use fanwire_proto::{Config, EndReason, Pace, Transport};
+use fanwire_proto::{Config, EndReason, Pace, TrafficClass, Transport};
 use fanwire_sim::{Consumer, NetworkConditions, NodeKey, StreamRecord, micros, millis, seconds};
 
 use crate::fixture::{
@@ -38,6 +38,28 @@ fn join_on(fixture: &mut Fixture, node: NodeKey, consumer: Consumer) -> usize {
 /// The stream's start, and the messages delivered and lost.
 fn outcome(stream: &StreamRecord) -> (u64, u64, u64) {
     (stream.start, stream.delivered, stream.lost())
+}
+
+#[test]
+fn history_is_whole_when_its_topics_are_in_several_order_groups() {
+    for config in everywhere(&retaining(5)) {
+        let mut fixture = Fixture::over(config.clone(), &[Consumer::PROMPT]);
+        let mut bulk = config.topic_policy();
+        bulk.flow.class = TrafficClass::Bulk;
+        let policies = [("a", &bulk), ("b", &config.topic_policy()), ("c", &bulk)];
+        let topics = policies.map(|(name, it)| fixture.sim.topic_with(fixture.publisher, name, it));
+        // Only a pin keeps a message that later ones have pushed out of the history.
+        topics.iter().for_each(|&topic| fixture.sim.publish(topic, [100; 5]));
+        fixture.sim.run_for(millis(10));
+        fixture.sim.faults().drop_next(3, |hop| is!(hop, Packet::Fetch(_)));
+        let late = fixture.sim.subscribe_as(fixture.nodes[0], &["*"], ALL);
+        fixture.sim.wait_for_subscribers(topics[0], 1);
+        topics.iter().for_each(|&topic| fixture.sim.publish(topic, [100; 5]));
+        fixture.sim.run_until_caught_up();
+        for topic in topics {
+            assert_eq!(delivered_and_lost(&fixture.sim, late, topic), (10, 0));
+        }
+    }
 }
 
 #[test]

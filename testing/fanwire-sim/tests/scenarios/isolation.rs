@@ -10,6 +10,7 @@ use fanwire_sim::{
 
 use crate::fixture::{
     FULL, Fixture, MEGABIT, SHORT_QUEUE, delivered_and_lost, on_every_path, placed, reported,
+    with_flow,
 };
 
 /// The longest that another subscriber or topic may delay a message.
@@ -316,6 +317,48 @@ fn a_slow_subscription_keeps_no_other_of_its_node_at_a_barrier() {
         assert!(fixture.sim.published(bulk) < 200);
         fixture.sim.run_until_caught_up();
         assert_eq!(delivered_and_lost(&fixture.sim, slow, bulk), (200, 0));
+    });
+}
+
+#[test]
+fn a_barrier_that_waits_for_a_limited_order_group_delays_no_other() {
+    on_every_path(|config| {
+        let mut fixture = Fixture::over(config, &[Consumer::PROMPT]);
+        let limited = with_flow(|flow| flow.data_limit = Some(MEGABIT));
+        let (viewer, frames) = fixture.add_stream("frames", &limited, (0, Consumer::PROMPT));
+        fixture.sim.publish(frames, [200_000]);
+        fixture.sim.run_for(millis(10));
+        // The first change stops both groups, and the second one lies behind it.
+        let commands = first_stream(&fixture);
+        fixture.sim.subscription(viewer).add_patterns(&["t"]);
+        fixture.sim.run_for(millis(5));
+        fixture.sim.subscription(commands.0).add_patterns(&["other"]);
+        fixture.sim.run_for(millis(5));
+        assert_eq!(fixture.sim.subscribers(commands.1), 2);
+        assert!(longest_wait(&mut fixture.sim, commands, 200) <= BRIEFLY);
+        assert!(longest_wait(&mut fixture.sim, (viewer, commands.1), 200) <= BRIEFLY);
+        fixture.sim.run_until_caught_up();
+        assert_eq!(delivered_and_lost(&fixture.sim, viewer, frames), (1, 0));
+    });
+}
+
+#[test]
+fn a_lane_that_was_left_goes_on_while_another_order_group_delays_the_barrier() {
+    on_every_path(|config| {
+        let config = Config { backlog: 0, ..config };
+        let mut fixture = Fixture::over(config, &[Consumer::PROMPT; 2]);
+        let limited = with_flow(|flow| flow.data_limit = Some(MEGABIT));
+        let (viewer, frames) = fixture.add_stream("frames", &limited, (0, Consumer::PROMPT));
+        fixture.sim.publish(frames, [200_000]);
+        fixture.sim.run_for(millis(10));
+        fixture.sim.subscription(viewer).add_patterns(&["other"]);
+        fixture.publish(10, FULL);
+        fixture.sim.run_for(millis(1));
+        fixture.sim.subscription(fixture.subscriptions[0]).remove_patterns(&["t"]);
+        let staying = (fixture.subscriptions[1], fixture.topic);
+        assert!(longest_wait(&mut fixture.sim, staying, 200_000) <= BRIEFLY);
+        assert_eq!(left_behind(&fixture), 0);
+        fixture.sim.finish();
     });
 }
 

@@ -75,6 +75,11 @@ impl PageFetcher {
 
     /// Fills the next page from `spans`, and begins to request it.
     pub fn next_page(&mut self) {
+        if !self.has_begun() {
+            // Order groups take their offers at different times, but the publisher unpins each
+            // topic once a later one is fetched.
+            self.spans.make_contiguous().sort_by_key(|span| span.topic);
+        }
         let mut list = ListWriter::new(&mut self.page, MAX_PAGE_BYTES);
         while self.spans.front().is_some_and(|span| list.push(span)) {
             self.spans.pop_front();

@@ -1,7 +1,7 @@
 //! The receiving end of one replay: one subscription's history from one publisher.
 
 use super::fetcher::PageFetcher;
-use crate::base::ids::{LaneId, SubscriptionId};
+use crate::base::ids::{BarrierId, LaneId, SubscriptionId};
 use crate::base::pool::Pool;
 use crate::base::time::Time;
 use crate::delivery::{DeliveryContext, Streams};
@@ -15,15 +15,21 @@ use crate::wire::{Data, Heartbeat};
 pub(super) struct ReplayReceiver {
     pub lane: LaneReceiver,
     pub fetcher: PageFetcher,
+    pub offered_at: BarrierId,
     /// A copy of the session's path. A replay's repairs wait for a rate limit at the publisher,
     /// and must not lengthen the round trip of the live lanes.
     path: RxPath,
 }
 
 impl ReplayReceiver {
-    pub fn new(id: LaneId, subscription: SubscriptionId, path: &RxPath) -> Self {
+    pub fn new(
+        id: LaneId,
+        subscription: SubscriptionId,
+        offered_at: BarrierId,
+        path: &RxPath,
+    ) -> Self {
         let fetcher = PageFetcher::new(id, subscription, path);
-        Self { lane: LaneReceiver::control(id, path), fetcher, path: *path }
+        Self { lane: LaneReceiver::control(id, path), fetcher, offered_at, path: *path }
     }
 
     /// Whether the lane may carry packets that are wanted.

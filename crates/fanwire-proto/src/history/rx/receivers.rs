@@ -4,11 +4,11 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 
 use super::receiver::ReplayReceiver;
-use crate::base::ids::LaneId;
+use crate::base::ids::{BarrierId, LaneId};
 use crate::base::limits::MAX_PATTERNS;
 use crate::base::pool::Pool;
 use crate::base::time::Time;
-use crate::delivery::{DeliveryContext, Stream, Streams};
+use crate::delivery::{DeliveryContext, Stream, Streams, TopicListing};
 use crate::lane::rx::{FeedbackContext, LaneContext, ReceiveWindow, RxPath, StatusHeader};
 use crate::transport::Via;
 use crate::wire::{Data, Heartbeat, Retained, Span};
@@ -47,6 +47,7 @@ impl ReplayReceivers {
     pub fn on_offer(
         &mut self,
         offer: &Retained<'_>,
+        (barrier, listing): (BarrierId, TopicListing),
         path: &RxPath,
         streams: &mut Streams,
         cx: &mut DeliveryContext,
@@ -58,16 +59,17 @@ impl ReplayReceivers {
         let stream = streams.table.get(offer.topic, offer.subscription);
         let is_repeat =
             stream.and_then(Stream::replay_lane).is_some_and(|it| self.replays.contains_key(&it));
-        let awaited = if is_repeat { Vec::new() } else { accept_offer(offer, streams, cx) };
+        let awaited =
+            if is_repeat { Vec::new() } else { accept_offer(offer, listing, streams, cx) };
         let spans = awaited.into_iter().map(|numbers| Span { topic: offer.topic, numbers });
-        let new = || ReplayReceiver::new(offer.lane, offer.subscription, path);
+        let new = || ReplayReceiver::new(offer.lane, offer.subscription, barrier, path);
         self.replays.entry(offer.lane).or_insert_with(new).fetcher.spans.extend(spans);
     }
 
-    /// A barrier is complete, so its replays may begin. It may also have removed a subscription,
-    /// so every replay is checked again.
-    pub fn on_barrier_complete(&mut self) {
-        if let Some((&last, _)) = self.replays.last_key_value() {
+    /// A barrier is complete in every order group, so its replays may begin. It may also have
+    /// removed a subscription, so every replay is checked again.
+    pub fn on_barrier_complete(&mut self, barrier: BarrierId) {
+        if let Some((&last, _)) = self.replays.iter().rfind(|(_, it)| it.offered_at <= barrier) {
             self.fully_offered = self.fully_offered.max(last);
             (self.due, self.is_blocked) = (Time::ZERO, true);
         }
@@ -176,6 +178,7 @@ impl ReplayReceivers {
 /// what it missed. Returns the sequence numbers to fetch.
 fn accept_offer(
     offer: &Retained<'_>,
+    listing: TopicListing,
     streams: &mut Streams,
     cx: &mut DeliveryContext,
 ) -> Vec<Range<u64>> {
@@ -183,13 +186,13 @@ fn accept_offer(
     let subscriptions = &*cx.subscriptions;
     let interests = subscriptions.matching(name).into_iter();
     let own = interests.filter(|it| it.subscription == subscription);
-    let Some(interest) = own.filter(|it| it.added <= streams.begun().version).min() else {
+    let Some(interest) = own.filter(|it| it.added <= listing.version).min() else {
         return Vec::new();
     };
     let first = first.max(next.saturating_sub(subscriptions.options(subscription).history));
     // A subscription whose position was forgotten may have had any of these messages already.
     let start = if interest.added <= streams.forgotten { next } else { first };
-    streams.open((topic, name), interest, start, first..next, subscriptions, cx.lane.telemetry);
+    streams.open((topic, name), interest, start, first..next, listing.applied, cx);
     let Some((stream, _)) = streams.get_mut(topic, subscription) else { return Vec::new() };
     stream.await_replay(lane, first..next, cx)
 }

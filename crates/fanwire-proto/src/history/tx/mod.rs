@@ -27,7 +27,7 @@ use crate::base::time::Time;
 use crate::lane::tx::{LaneFactory, SocketLane};
 use crate::routing::Topics;
 use crate::transport::TxContext;
-use crate::wire::{Fetch, Frame, Refused, Subscribe};
+use crate::wire::{Fetch, Refused, Retained, Subscribe};
 
 #[derive(Debug)]
 pub(crate) struct History {
@@ -92,7 +92,7 @@ impl History {
         request: &HistoryRequest<'_>,
         topics: &Topics,
         factory: &mut LaneFactory,
-        write: impl FnMut(Frame<'_>),
+        write: impl FnMut(Retained<'_>),
     ) -> bool {
         if !self.linger.takes_late_joiners {
             return false;

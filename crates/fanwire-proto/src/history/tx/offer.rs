@@ -9,7 +9,7 @@ use crate::base::ids::{NodeId, SessionId, SubscriptionId, TopicId, Version};
 use crate::base::interests::{Interest, Interests};
 use crate::lane::tx::{LaneFactory, ReceiverRoute};
 use crate::routing::Topics;
-use crate::wire::{Frame, Retained};
+use crate::wire::Retained;
 
 /// A subscriber whose patterns have changed.
 #[derive(Debug)]
@@ -36,7 +36,7 @@ impl HistoryRequest<'_> {
         topics: &Topics,
         store: &mut Store,
         factory: &mut LaneFactory,
-        mut write: impl FnMut(Frame<'_>),
+        mut write: impl FnMut(Retained<'_>),
     ) -> BTreeMap<SubscriptionId, TxReplay> {
         let mut replays = BTreeMap::new();
         for &topic in self.topics {
@@ -52,14 +52,7 @@ impl HistoryRequest<'_> {
                 });
                 if replay.pin(topic, store) {
                     let (lane, first, next) = (replay.lane.id(), seqs.start, seqs.end);
-                    write(Frame::Retained(Retained {
-                        lane,
-                        subscription,
-                        topic,
-                        first,
-                        next,
-                        name,
-                    }));
+                    write(Retained { lane, subscription, topic, first, next, name });
                 }
             }
         }

@@ -327,7 +327,7 @@ impl LaneReceiver {
     }
 
     #[inline]
-    fn progress(&self) -> RxProgress {
+    pub fn progress(&self) -> RxProgress {
         // With no memory free, every packet beyond a gap is dropped and has to be repaired singly.
         // More credit would keep the lane behind for good, at one packet a round trip.
         let can_take_more = self.window.free > 0 || self.gaps.missing() == 0;

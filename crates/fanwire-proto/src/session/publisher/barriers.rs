@@ -119,7 +119,7 @@ impl Barriers {
         for lane in lanes.iter_mut() {
             let is_on = lane.receivers().staying().any(|receiver| receiver.node == node);
             if let Some(packet) = lane.content_end().checked_sub(1).filter(|_| is_on) {
-                change.wait_for(lane.core().id, packet);
+                change.wait_for(lane, packet);
                 lane.flush();
             }
         }
@@ -200,11 +200,16 @@ impl Barriers {
         let (version, partial) = (subscriber.patterns.version, !session.scan.is_done());
         let snapshot = matches!(listing, Listing::Snapshot(_));
         let begin = Begin { barrier: self.last, version, since, partial, snapshot };
-        let mut push = |frame: Frame<'_>| _ = session.lane.push(frame, pool);
-
-        push(Frame::Begin(begin));
+        _ = session.lane.push(Frame::Begin(begin), pool);
+        let mut addressed = 0;
+        let mut push = |order_group: usize, frame: Frame<'_>| {
+            if std::mem::replace(&mut addressed, order_group) != order_group {
+                _ = session.lane.push(Frame::OrderGroup(order_group as u8), pool);
+            }
+            _ = session.lane.push(frame, pool);
+        };
         let mut is_sent_data = change.joins_a_lane();
-        change.into_frames().for_each(&mut push);
+        change.into_frames().for_each(|(order_group, frame)| push(order_group, frame));
         if let Some(history) = &mut cx.data_plane.history {
             let route = subscriber.route;
             let request = HistoryRequest {
@@ -215,17 +220,21 @@ impl Barriers {
                 since: applied,
                 topics: offered,
             };
-            is_sent_data |= history.offer(&request, topics, factory, &mut push);
+            is_sent_data |= history.offer(&request, topics, factory, |offer| {
+                push(topics.order_group_of(offer.topic), Frame::Retained(offer))
+            });
         }
         for &topic in listed {
             let entry = topics.get(topic);
             if interests.matching(&entry.name).any(|interest| interest.added > since) {
-                push(Frame::Topic { topic, next: entry.next_seq, name: &entry.name });
-                topics.max_stall_frame(topic).into_iter().for_each(&mut push);
+                let order_group = topics.order_group_of(topic);
+                push(order_group, Frame::Topic { topic, next: entry.next_seq, name: &entry.name });
+                topics.max_stall_frame(topic).into_iter().for_each(|it| push(order_group, it));
             }
         }
-        push(Frame::Resume);
-        self.end.into_iter().for_each(push);
+        for frame in [Frame::Resume].into_iter().chain(self.end) {
+            _ = session.lane.push(frame, pool);
+        }
 
         session.on_barrier_written(begin);
         subscriber.was_stalled &= partial;

@@ -36,8 +36,13 @@ impl Outbound {
         status: &Status,
         telemetry: &mut Telemetry,
     ) {
+        let lane = self.data_plane.router.lanes.find_mut(status.lane);
+        let order_group = lane.map(|lane| lane.core().terms.order_group);
         let Some(session) = self.current_session(from, node, status.session) else { return };
-        let confirms_barrier = session.confirm(status.barrier);
+        // A data lane's barrier is that of its own order group, which may be ahead of the others.
+        let is_control = status.lane == status.session.control_lane();
+        let confirms_barrier =
+            (is_control || order_group.is_some()) && session.confirm(order_group, status.barrier);
         session.snapshots.on_status(status.skips);
         let slice_due = session.slice_due();
         let (subscribers, data_plane) = (&mut self.subscribers, &mut self.data_plane);
@@ -63,7 +68,7 @@ impl Outbound {
             }
         }
         if confirms_barrier {
-            if remove_departed(node, status, &mut data_plane.router) {
+            if is_control && remove_departed(node, status, &mut data_plane.router) {
                 subscribers.report_loss(node, LeftBehindCause::Overrun, telemetry);
             }
             self.invalidate_views();

@@ -16,35 +16,36 @@ const SESSIONS_PER_FRAME: usize = 100;
 /// What one barrier changes for one subscriber.
 #[derive(Debug, Default)]
 pub(super) struct SubscriberChange {
-    /// The Await and Join frames.
-    frames: Vec<Frame<'static>>,
+    /// The Await and Join frames, each with its order group.
+    frames: Vec<(usize, Frame<'static>)>,
     /// The old and the new lane of each subscription that moves, by order group.
     moves: BTreeMap<(usize, SubscriptionId), [LaneId; 2]>,
-    leaves: Vec<LaneId>,
+    leaves: BTreeSet<(usize, LaneId)>,
 }
 
 impl SubscriberChange {
-    pub fn wait_for(&mut self, lane: LaneId, packet: u64) {
-        self.frames.push(Frame::Await { lane, packet });
+    pub fn wait_for(&mut self, lane: &DataLane, packet: u64) {
+        let (order_group, lane) = (lane.core().terms.order_group, lane.core().id);
+        self.frames.push((order_group, Frame::Await { lane, packet }));
     }
 
     pub fn joins_a_lane(&self) -> bool {
-        self.frames.iter().any(|frame| matches!(frame, Frame::Join { .. }))
+        self.frames.iter().any(|(_, frame)| matches!(frame, Frame::Join { .. }))
     }
 
-    /// A subscriber reports on a lane only until it leaves it, so the Leave frames come last.
-    pub fn into_frames(self) -> impl Iterator<Item = Frame<'static>> {
-        let leaves: BTreeSet<_> = self.leaves.into_iter().collect();
+    /// The frames, each with its order group. A subscriber reports on a lane only until it leaves
+    /// it, so the Leave frames come last.
+    pub fn into_frames(self) -> impl Iterator<Item = (usize, Frame<'static>)> {
+        let Self { frames, mut moves, leaves } = self;
         // A Leave says all that there is to say about a subscription that goes nowhere else.
-        let mut moves = self.moves;
-        moves.retain(|_, [from, to]| *to != LaneId::NONE || !leaves.contains(from));
-        let assign = |((_, subscription), [from, to]): (_, [LaneId; 2])| Frame::Assign {
-            subscription,
-            from,
-            to,
-        };
-        let leaves = leaves.into_iter().map(|lane| Frame::Leave { lane });
-        self.frames.into_iter().chain(moves.into_iter().map(assign)).chain(leaves)
+        moves.retain(|&(order_group, _), &mut [from, to]| {
+            to != LaneId::NONE || !leaves.contains(&(order_group, from))
+        });
+        let assigns = moves.into_iter().map(|((order_group, subscription), [from, to])| {
+            (order_group, Frame::Assign { subscription, from, to })
+        });
+        let leaves = leaves.into_iter().map(|(group, lane)| (group, Frame::Leave { lane }));
+        frames.into_iter().chain(assigns).chain(leaves)
     }
 
     /// `side` is 0 if a lane loses the subscriptions of `had` that `lacks` does not list, and 1 if it
@@ -109,10 +110,10 @@ impl LaneChange<'_> {
             let (old, change) =
                 (&receiver.subscriptions, self.changes.entry(receiver.node).or_default());
             let new = &planned.get(&receiver.node).unwrap_or(&nothing).subscriptions;
-            change.wait_for(id, packet);
+            change.wait_for(lane, packet);
             change.note_moves(lane, 0, old, new);
             change.note_moves(lane, 1, new, old);
-            change.leaves.extend(new.is_empty().then_some(id));
+            change.leaves.extend(new.is_empty().then_some((lane.core().terms.order_group, id)));
         }
         for receiver in lane.core_mut().receivers.iter_mut().filter(|r| r.departure.is_none()) {
             match planned.get(&receiver.node) {
@@ -146,7 +147,7 @@ impl LaneChange<'_> {
             receiver.set_binding(place.binding, first);
             receiver.subscriptions.clone_from(&place.subscriptions);
             receiver.on_probation = subscriber.was_stalled;
-            change.frames.push(Frame::Join {
+            let join = Frame::Join {
                 lane: id,
                 first,
                 group: group.filter(|_| receiver.multicast.has_joined),
@@ -155,7 +156,8 @@ impl LaneChange<'_> {
                 ring: kind == LaneKind::Ring,
                 pace: if flow.is_paced_by(&subscriber.name) { flow.pace } else { Pace::Source },
                 shared: terms.is_shared,
-            });
+            };
+            change.frames.push((terms.order_group, join));
         }
     }
 }

@@ -142,6 +142,7 @@ impl Outbound {
             _ => {}
         }
         let id = subscriber.session.as_ref().map_or(SessionId::NONE, TxSession::id);
+        let route = subscriber.welcome_route(from);
         if let Some(session) = &mut subscriber.session {
             // A Subscribe that only checks the path must not keep the heartbeats from backing off.
             if needs_barrier || accepted.has_new_link || !session.is_established() {
@@ -155,18 +156,18 @@ impl Outbound {
         }
         self.subscribers.wake();
         let welcome = Welcome { declined, ..self.handshake.welcome(request, id) };
-        self.replies.push(from.route(), Packet::Welcome(welcome));
+        self.replies.push(route, Packet::Welcome(welcome));
     }
 
     /// Answers a request that must wait with the patterns that are in force, so that the session
     /// does not seem unreachable.
     fn defer(&mut self, request: SubscribeRequest<'_>) {
-        if let Some(RemoteSubscriber { patterns, session: Some(session), .. }) =
+        if let Some(subscriber @ RemoteSubscriber { patterns, session: Some(session), .. }) =
             self.subscribers.get(request.node)
         {
             let welcome = self.handshake.welcome(request, session.id());
             let welcome = Welcome { version: patterns.version, ..welcome };
-            self.replies.push(request.from.route(), Packet::Welcome(welcome));
+            self.replies.push(subscriber.welcome_route(request.from), Packet::Welcome(welcome));
         }
     }
 

@@ -119,9 +119,9 @@ impl Outbound {
     /// The nodes that are sure to get the topic's next message, and by how many subscriptions.
     pub fn topic_subscribers(&self, topic: TopicId) -> impl Iterator<Item = (NodeId, usize)> {
         let topics = &self.router().topics;
-        let name = &topics.get(topic).name;
-        topics.set_of(topic).nodes().filter_map(|node| {
-            let count = self.subscribers.get(node)?.started_subscriptions(name);
+        let (name, order_group) = (&topics.get(topic).name, topics.order_group_of(topic));
+        topics.set_of(topic).nodes().filter_map(move |node| {
+            let count = self.subscribers.get(node)?.started_subscriptions(name, order_group);
             (count > 0).then_some((node, count))
         })
     }
@@ -224,7 +224,7 @@ impl Outbound {
             && ack_requests.poll_views(now, self.subscribers.len())
             && !self.data_plane.is_closed()
         {
-            let confirmed = |node| Some(self.subscribers.session(node)?.confirmed);
+            let confirmed = |node| Some(self.subscribers.session(node)?.confirmed.barrier);
             let interface = self.handshake.interface();
             ack_requests.renew_views(&mut self.data_plane.router, interface, confirmed);
         }

@@ -79,10 +79,10 @@ impl RemoteSubscriber {
     }
 
     /// How many of its subscriptions are sure to get the topic's next message.
-    pub fn started_subscriptions(&self, topic: &str) -> usize {
+    pub fn started_subscriptions(&self, topic: &str, order_group: usize) -> usize {
         let Some(session) = &self.session else { return 0 };
         let mut started: Vec<_> = self.patterns.interests.matching(topic).collect();
-        started.retain(|interest| interest.added <= session.started_version);
+        started.retain(|interest| interest.added <= session.confirmed_in(order_group).started);
         started.sort_unstable();
         started.dedup_by_key(|interest| interest.subscription);
         started.len()
@@ -97,6 +97,15 @@ impl RemoteSubscriber {
     pub fn is_stale_link(&self, from: PacketSource) -> bool {
         let routes = (self.route.unicast, from.route());
         matches!(routes, (Route::Link(current), Route::Link(link)) if link < current)
+    }
+
+    /// A Welcome tells the node that its session's packets can reach it, so it must go their way,
+    /// even if the request came from another of the node's addresses.
+    pub fn welcome_route(&self, from: PacketSource) -> Route {
+        match (self.route.unicast, from.route()) {
+            (own @ Route::Unicast(_), Route::Unicast(_)) if self.session.is_some() => own,
+            (_, back) => back,
+        }
     }
 
     /// Whether a request shows that the subscriber has given up the session that this node has.

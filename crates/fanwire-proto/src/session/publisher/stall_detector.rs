@@ -84,9 +84,12 @@ impl StallDetector {
         let max_stall = |node| limits.get(&node).copied().unwrap_or(self.max_stall);
         let could_take_more = |receiver: &ReceiverState| !stopped.contains(&receiver.node);
         let others_wait = lanes.iter().any(|lane| lane.receivers().staying().any(could_take_more));
-        let confirmed = |node| subscribers.session(node).map(|s| s.confirmed).unwrap_or_default();
         for lane in lanes.iter_mut() {
-            let has_unsent = !lane.is_drained();
+            let (has_unsent, order_group) = (!lane.is_drained(), lane.core().terms.order_group);
+            let confirmed = |node| {
+                let session = subscribers.session(node);
+                session.map(|it| it.confirmed_in(order_group).barrier).unwrap_or_default()
+            };
             lane.core_mut().terms.others_wait = others_wait;
             let any = self.check_lane(
                 now,

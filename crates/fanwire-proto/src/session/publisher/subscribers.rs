@@ -11,7 +11,7 @@ use crate::base::limits::MAX_PEERS;
 use crate::base::reception::Reception;
 use crate::base::time::Time;
 use crate::lane::tx::DeliveryMode;
-use crate::routing::{DataLanes, Router, Topics};
+use crate::routing::{DataLanes, Policies, Router, Topics};
 use crate::telemetry::{LeftBehindCause, Telemetry};
 use crate::transport::{PacketSource, Route, TxContext};
 
@@ -90,10 +90,13 @@ impl RemoteSubscribers {
         self.get(node).is_some_and(RemoteSubscriber::is_settled)
     }
 
-    /// Whether the node has started all of its subscriptions, or is settled without a session.
+    /// Whether the node has started all of its subscriptions in the order group of requests, or is
+    /// settled without a session.
     pub fn is_up_to_date(&self, node: NodeId) -> bool {
         self.get(node).is_some_and(|subscriber| match &subscriber.session {
-            Some(session) => session.started_version == subscriber.patterns.version,
+            Some(session) => {
+                session.confirmed_in(Policies::NODE).started == subscriber.patterns.version
+            }
             None => subscriber.is_settled(),
         })
     }
@@ -173,7 +176,7 @@ impl RemoteSubscribers {
     /// Only one is served in a duty cycle, so that data leaves in between.
     pub(super) fn take_due_slice(&mut self, now: Time) -> Option<NodeId> {
         let sessions = self.iter().filter_map(|it| Some((it.node, it.session.as_ref()?)));
-        let due = sessions.map(|(node, it)| (it.slice_due().max(now), it.confirmed, node));
+        let due = sessions.map(|(node, it)| (it.slice_due().max(now), it.confirmed.barrier, node));
         let (due, _, node) = due.min().unwrap_or((Time::NEVER, BarrierId::default(), 0.into()));
         self.slices_due = due;
         (due <= now).then_some(node)

@@ -1,6 +1,8 @@
 //! A publisher's end of one session: its control lane, and how far the subscriber has followed the
 //! barriers on it.
 
+use std::collections::BTreeMap;
+
 use super::sequence_snapshot::SnapshotSchedule;
 use super::topic_scan::TopicScan;
 use crate::base::ids::{BarrierId, SessionId, Version};
@@ -8,19 +10,27 @@ use crate::base::time::Time;
 use crate::lane::tx::ControlLane;
 use crate::wire::Begin;
 
+/// What a subscriber has reported of its barriers.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct Confirmed {
+    /// The last barrier that is complete.
+    pub barrier: BarrierId,
+    /// Every subscription up to this version has started.
+    pub started: Version,
+}
+
 #[derive(Debug)]
 pub(super) struct TxSession {
     pub lane: ControlLane,
-    /// The last barrier that was written to the control lane, and the last that the subscriber has
-    /// reported as complete.
+    /// The last barrier that was written to the control lane.
     last_barrier: BarrierId,
-    pub confirmed: BarrierId,
+    /// For all order groups, and for those that are ahead of that.
+    pub confirmed: Confirmed,
+    ahead: BTreeMap<usize, Confirmed>,
     /// The last version of the patterns that has been applied to every topic, and the barrier that
     /// completed it.
     pub applied_version: Version,
     applied_at: BarrierId,
-    /// The subscriber is known to have started every subscription up to this version.
-    pub started_version: Version,
     /// The topics that later versions have yet to be applied to.
     pub scan: TopicScan,
     pub snapshots: SnapshotSchedule,
@@ -37,10 +47,10 @@ impl TxSession {
         Self {
             lane,
             last_barrier: BarrierId::default(),
-            confirmed: BarrierId::default(),
+            confirmed: Confirmed::default(),
+            ahead: BTreeMap::new(),
             applied_version: Version::default(),
             applied_at: BarrierId::default(),
-            started_version: Version::default(),
             snapshots: SnapshotSchedule::default(),
             scan: TopicScan::everything(),
             hold_stamp: 0,
@@ -56,7 +66,7 @@ impl TxSession {
     /// Whether the subscriber has completed a barrier. Until then, the Welcome may have been lost,
     /// or the session may yet be given up for another transport.
     pub fn is_established(&self) -> bool {
-        self.confirmed > BarrierId::default()
+        self.confirmed.barrier > BarrierId::default()
     }
 
     /// A barrier has been written to the control lane.
@@ -68,15 +78,24 @@ impl TxSession {
         }
     }
 
-    /// Notes the last barrier that the subscriber has completed, and returns whether that is new.
-    pub fn confirm(&mut self, barrier: BarrierId) -> bool {
-        if barrier <= self.confirmed || barrier > self.last_barrier {
+    pub fn confirmed_in(&self, order_group: usize) -> Confirmed {
+        self.ahead.get(&order_group).copied().unwrap_or(self.confirmed)
+    }
+
+    /// Notes the last barrier that is complete in one order group, or else in all. Returns whether
+    /// that is new.
+    pub fn confirm(&mut self, order_group: Option<usize>, barrier: BarrierId) -> bool {
+        let known = order_group.map_or(self.confirmed, |group| self.confirmed_in(group));
+        if barrier <= known.barrier || barrier > self.last_barrier {
             return false;
         }
-        self.confirmed = barrier;
-        self.lane.socket.core.awaiting_ack = barrier < self.last_barrier;
-        if barrier >= self.applied_at {
-            self.started_version = self.applied_version;
+        let started = if barrier >= self.applied_at { self.applied_version } else { known.started };
+        if let Some(order_group) = order_group {
+            self.ahead.insert(order_group, Confirmed { barrier, started });
+        } else {
+            self.confirmed = Confirmed { barrier, started };
+            self.ahead.retain(|_, ahead| *ahead > self.confirmed);
+            self.lane.socket.core.awaiting_ack = barrier < self.last_barrier;
         }
         true
     }
@@ -84,7 +103,7 @@ impl TxSession {
     /// When the next slice of the scan, or else of a sequence snapshot, is due. A slice waits for
     /// the barriers before it, so at most one is ever under way.
     pub fn slice_due(&self) -> Time {
-        match self.confirmed == self.last_barrier {
+        match self.confirmed.barrier == self.last_barrier {
             true if self.scan.is_done() => self.snapshots.due(),
             true => Time::ZERO,
             false => Time::NEVER,

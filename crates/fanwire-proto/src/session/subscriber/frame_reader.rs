@@ -4,23 +4,16 @@ use std::time::Duration;
 
 use crate::base::config::Transport;
 use crate::base::ids::{BarrierId, SessionId};
-use crate::delivery::{DeliveryContext, DeliveryOrder, LaneScope, Messages, Reading, Streams};
+use crate::delivery::{
+    Announcer, DeliveryContext, DeliveryOrder, LaneScope, Messages, Reading, Streams,
+};
 use crate::lane::rx::{AssemblyResult, FragmentAssembler, MAX_SMALL_MESSAGE, ReadResult};
 use crate::peer_repair::ViewAssembler;
 use crate::wire::{Fragment, Frame};
 
-/// How far a session has come.
-#[derive(Clone, Copy, Debug)]
-pub(super) struct SessionPosition {
-    pub session: SessionId,
-    /// The last barrier that the session has completed.
-    pub barrier: BarrierId,
-}
-
 /// Where a frame lies.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct FramePlace<'a> {
-    pub at: SessionPosition,
     pub scope: &'a LaneScope,
     /// The number of its packet or record.
     pub packet: u64,
@@ -31,6 +24,7 @@ pub(super) struct FramePlace<'a> {
 #[derive(Debug)]
 pub(super) struct FrameReader {
     order: DeliveryOrder,
+    session: SessionId,
     /// The transport that the counters credit with the messages.
     pub transport: Transport,
     /// The last barrier that the reader has reached. It reads no further until that is complete.
@@ -42,15 +36,24 @@ pub(super) struct FrameReader {
 }
 
 impl FrameReader {
-    pub fn new(order: DeliveryOrder, transport: Transport, reached: BarrierId) -> Self {
+    pub fn new(
+        order: DeliveryOrder,
+        transport: Transport,
+        (session, reached): (SessionId, BarrierId),
+    ) -> Self {
         let (assembler, view) = Default::default();
-        Self { order, transport, reached, last_read: 0, assembler, view }
+        Self { order, session, transport, reached, last_read: 0, assembler, view }
     }
 
-    /// Whether the reader waits for the session to complete a barrier.
+    /// Another reader of the same lane, which starts at the same barrier.
+    pub fn fork(&self, order: DeliveryOrder) -> Self {
+        Self::new(order, self.transport, (self.session, self.reached))
+    }
+
+    /// Whether the reader waits for its order group to complete a barrier.
     #[inline]
-    pub fn is_at_barrier(&self, at: SessionPosition) -> bool {
-        self.reached > at.barrier
+    pub fn is_at_barrier(&self, scope: &LaneScope) -> bool {
+        self.reached > scope.completed
     }
 
     #[inline(always)]
@@ -61,8 +64,8 @@ impl FrameReader {
         streams: &mut Streams,
         cx: &mut DeliveryContext,
     ) -> ReadResult {
-        let FramePlace { at, scope, packet, overtaken } = place;
-        if self.is_at_barrier(at) {
+        let FramePlace { scope, packet, overtaken } = place;
+        if self.is_at_barrier(scope) {
             return ReadResult::Blocked;
         }
         self.last_read = packet;
@@ -73,13 +76,15 @@ impl FrameReader {
                 return self.read_fragment(&fragment, reading, streams, cx);
             }
             Frame::Bind { topic, name } => {
-                if !streams.can_bind_topic((topic, name), Some(scope), cx) {
+                if !streams.can_bind_topic((topic, name), Announcer::Lane(scope), cx) {
                     return ReadResult::Blocked;
                 }
-                streams.bind_topic((topic, name), 1, Some(scope), cx);
+                streams.bind_topic((topic, name), 1, Announcer::Lane(scope), cx);
             }
             Frame::MaxStall { topic, max_stall } => streams.set_max_stall(topic, max_stall),
-            Frame::Barrier { barrier, sessions } if sessions.iter().any(|id| id == at.session) => {
+            Frame::Barrier { barrier, sessions }
+                if sessions.iter().any(|id| id == self.session) =>
+            {
                 self.reached = self.reached.max(barrier);
             }
             Frame::UnknownMessages(header) if self.order == DeliveryOrder::InOrder => {

@@ -1,25 +1,27 @@
-//! The lanes that a session receives, and the control frames that change them (wire format,
-//! "Barriers").
+//! The lanes that a session receives, which barriers change (wire format, "Barriers").
 
 use std::collections::VecDeque;
+use std::net::SocketAddr;
+use std::time::Duration;
 
-use super::assignments::Assignments;
 use super::context::SessionContext;
-use super::frame_reader::SessionPosition;
+use super::final_status::FinalStatuses;
 use super::rx_lane::RxLane;
-use super::shm_reader::{FinalStatus, QUANTUM, ShmPoll, ShmReader};
-use crate::base::ids::{BarrierId, LaneId, SessionId, SubscriptionId};
+use super::shm_reader::{QUANTUM, ShmPoll, ShmReader};
+use crate::base::ids::{BarrierId, LaneId, SessionId};
 use crate::base::limits::MAX_LANES;
 use crate::base::policy::Pace;
 use crate::base::pool::Pool;
 use crate::base::time::Time;
-use crate::delivery::{Backlogs, DeliveryContext, EndReason, LaneScope, Streams};
+use crate::delivery::{Backlogs, DeliveryContext, LaneScope, Streams};
 use crate::history::rx::ReplayReceivers;
 use crate::lane::rx::{
     FeedbackContext, LaneContext, LaneReceiver, ReadResult, ReceiveWindow, RxPath, StatusHeader,
+    StatusTimer,
 };
+use crate::transport::TxContext;
 use crate::transport::ring::RingReader;
-use crate::wire::{Begin, Frame, Heartbeat, Retained};
+use crate::wire::{Begin, Heartbeat};
 
 /// The ring of a publisher that has gone is read to its end in one go. No ring is larger than this.
 const DRAIN_QUANTUM: usize = 256 << 20;
@@ -30,18 +32,14 @@ const MAX_DATA_LANES: usize = 2 * MAX_LANES;
 /// All lanes of a session but its control lane.
 #[derive(Debug)]
 pub(super) struct LaneSet {
-    at: SessionPosition,
-    assignments: Assignments,
-    /// A barrier of this session has listed the last of its topics.
-    has_all_topics: bool,
+    pub session: SessionId,
     pub data: Vec<RxLane>,
     rings: Vec<ShmReader>,
     pub replays: ReplayReceivers,
     /// Rings that arrived before the Join frame that tells this node to read them. The rings of one
     /// lane are queued in the order of that lane's Join frames.
     pending_rings: VecDeque<(LaneId, Box<dyn RingReader>)>,
-    /// Statuses that are still owed for rings that have been left.
-    final_statuses: Vec<FinalStatus>,
+    final_statuses: FinalStatuses,
     /// A Join frame has named a ring that never arrived, so the session cannot go on.
     is_ring_missing: bool,
     /// The publisher is gone, so what has arrived is all that there will be.
@@ -57,24 +55,17 @@ pub(super) struct LaneSet {
 impl LaneSet {
     pub fn new(session: SessionId) -> Self {
         Self {
-            at: SessionPosition { session, barrier: BarrierId::default() },
-            assignments: Assignments::default(),
-            has_all_topics: false,
+            session,
             data: Vec::new(),
             rings: Vec::new(),
             replays: ReplayReceivers::new(),
             pending_rings: VecDeque::new(),
-            final_statuses: Vec::new(),
+            final_statuses: FinalStatuses::default(),
             is_ring_missing: false,
             is_draining: false,
             skips: 0,
             is_snapshot_requested: false,
         }
-    }
-
-    #[inline]
-    pub fn position(&self) -> SessionPosition {
-        self.at
     }
 
     pub fn skips(&self) -> u64 {
@@ -107,8 +98,7 @@ impl LaneSet {
     /// Whether a data lane or a ring waits for room in a queue, or for memory.
     #[inline]
     pub fn is_blocked(&self) -> bool {
-        self.data.iter().any(|lane| lane.is_blocked(self.at))
-            || self.rings.iter().any(|ring| ring.is_blocked(self.at))
+        self.data.iter().any(RxLane::is_blocked) || self.rings.iter().any(ShmReader::is_blocked)
     }
 
     /// Whether a data lane or a ring has packets that have arrived and have not been read.
@@ -139,11 +129,11 @@ impl LaneSet {
     /// Reads the data lanes and rings as far as gaps, barriers and the queues allow.
     pub fn read_stored(&mut self, streams: &mut Streams, cx: &mut SessionContext) {
         for lane in &mut self.data {
-            lane.read_stored(self.at, streams, cx);
+            lane.read_stored(streams, cx);
         }
         let quantum = if self.is_draining { DRAIN_QUANTUM } else { QUANTUM };
         for ring in &mut self.rings {
-            self.skips += u64::from(ring.read(quantum, self.at, streams, &mut cx.delivery).skipped);
+            self.skips += u64::from(ring.read(quantum, streams, &mut cx.delivery).skipped);
         }
     }
 
@@ -152,7 +142,7 @@ impl LaneSet {
     pub fn poll_rings(&mut self, streams: &mut Streams, cx: &mut DeliveryContext) -> ShmPoll {
         let mut all = ShmPoll::default();
         for ring in self.rings.iter_mut().filter(|ring| !ring.is_held()) {
-            let poll = ring.read(QUANTUM, self.at, streams, cx);
+            let poll = ring.read(QUANTUM, streams, cx);
             self.skips += u64::from(poll.skipped);
             all.found_records |= poll.found_records;
             all.has_more |= poll.has_more;
@@ -169,7 +159,7 @@ impl LaneSet {
     pub fn read_past_gaps(&mut self, streams: &mut Streams, cx: &mut SessionContext) {
         for lane in &mut self.data {
             lane.receiver.give_up(u64::MAX, cx.lane());
-            lane.read_stored(self.at, streams, cx);
+            lane.read_stored(streams, cx);
         }
     }
 
@@ -204,74 +194,15 @@ impl LaneSet {
         due
     }
 
-    /// Applies one frame of the control lane.
-    pub fn apply(
-        &mut self,
-        frame: Frame<'_>,
-        path: &RxPath,
-        streams: &mut Streams,
-        cx: &mut SessionContext,
-    ) -> ReadResult {
-        let barrier = streams.begun().barrier;
-        match frame {
-            Frame::Begin(begin) => {
-                streams.on_barrier_begun(begin);
-                self.assignments.on_barrier_begun();
-            }
-            Frame::Await { lane, packet } if self.scope_of(lane).is_some() => {
-                if !self.read_to_barrier(lane, packet, streams, cx) {
-                    return ReadResult::Blocked;
-                }
-                self.assignments.on_awaited(lane, packet);
-            }
-            Frame::Assign { subscription, from, to } => {
-                self.assign(subscription, [from, to], &cx.delivery)
-            }
-            Frame::Leave { lane } => self.leave(lane, cx),
-            Frame::Join { lane, first, ring: true, pace, shared, .. } => {
-                return self.join_ring(lane, LaneScope::new(pace, shared), first, barrier);
-            }
-            Frame::Join { lane, first, group, members, direct, pace, shared, .. }
-                if self.find(lane).is_none() && self.data.len() < MAX_DATA_LANES =>
-            {
-                let receiver = LaneReceiver::data(lane, first, members, path);
-                let scope = LaneScope::new(pace, shared);
-                self.data.push(RxLane::join((receiver, scope), group, direct, barrier, path, cx));
-            }
-            Frame::Topic { topic, name, .. } | Frame::Retained(Retained { topic, name, .. })
-                if !streams.can_bind_topic((topic, name), None, &cx.delivery) =>
-            {
-                return ReadResult::Blocked;
-            }
-            Frame::Topic { topic, next, name } => {
-                // The data lanes may have dropped later messages of a missed topic while it was
-                // unknown, and only another snapshot can account for those.
-                let was_missed = streams.bind_topic((topic, name), next, None, &mut cx.delivery);
-                self.skips += u64::from(was_missed);
-            }
-            Frame::MaxStall { topic, max_stall } => streams.set_max_stall(topic, max_stall),
-            Frame::Retained(offer) => {
-                self.replays.on_offer(&offer, path, streams, &mut cx.delivery)
-            }
-            Frame::Resume => self.complete_barrier(streams, cx),
-            Frame::End { aborted: false } => streams.end(EndReason::Closed, &mut cx.delivery),
-            Frame::End { aborted: true } => streams.end(EndReason::Aborted, &mut cx.delivery),
-            Frame::Direct(fragment) => cx.delivery.sink.take_direct(streams.publisher, fragment),
-            _ => {}
-        }
-        ReadResult::Consumed
-    }
-
-    /// Returns whether a lane has reached the barrier that is under way. Until it has, it waits for
-    /// no full queue that a backlog can stand in for.
-    fn read_to_barrier(
+    /// Returns whether a lane has reached a barrier, which lies no later than `packet`. Until it
+    /// has, it waits for no full queue that a backlog can stand in for.
+    pub fn read_to_barrier(
         &mut self,
         id: LaneId,
-        packet: u64,
+        (barrier, packet): (BarrierId, u64),
         streams: &mut Streams,
         cx: &mut SessionContext,
     ) -> bool {
-        let barrier = streams.begun().barrier;
         let set_awaited = |lanes: &mut Self, is_awaited| {
             lanes.scope_of(id).is_some_and(|it| std::mem::replace(&mut it.is_awaited, is_awaited))
         };
@@ -291,39 +222,39 @@ impl LaneSet {
         };
         let mut data = self.data.iter().filter(|lane| lane.receiver.id == id);
         let mut rings = self.rings.iter().filter(|ring| ring.id == id);
-        data.any(|lane| is_short(lane.reached(), lane.receiver.next(), lane.is_blocked(self.at)))
-            || rings.any(|ring| is_short(ring.reached(), ring.next(), ring.is_blocked(self.at)))
+        data.any(|lane| is_short(lane.reached(), lane.receiver.next(), lane.is_blocked()))
+            || rings.any(|ring| is_short(ring.reached(), ring.next(), ring.is_blocked()))
     }
 
-    fn scope_of(&mut self, id: LaneId) -> Option<&mut LaneScope> {
+    pub fn scope_of(&mut self, id: LaneId) -> Option<&mut LaneScope> {
         let data = self.data.iter_mut().map(|lane| (lane.receiver.id, &mut lane.scope));
         let rings = self.rings.iter_mut().map(|ring| (ring.id, &mut ring.scope));
         data.chain(rings).find_map(|(lane, scope)| (lane == id).then_some(scope))
     }
 
-    fn assign(
+    /// The last packet of a lane that a subscription with this `max_delay` may have had messages of.
+    pub fn last_read(&mut self, id: LaneId, max_delay: Option<Duration>) -> u64 {
+        let data = self.find(id).map(|lane| lane.last_read(max_delay));
+        let ring = self.rings.iter().find(|ring| ring.id == id).map(ShmReader::last_read);
+        data.or(ring).unwrap_or(0)
+    }
+
+    pub fn join(
         &mut self,
-        subscription: SubscriptionId,
-        [from, to]: [LaneId; 2],
-        cx: &DeliveryContext,
+        lane: (LaneReceiver, LaneScope),
+        group: Option<SocketAddr>,
+        multicast_down: bool,
+        barrier: BarrierId,
+        path: &RxPath,
+        cx: &mut SessionContext,
     ) {
-        self.scope_of(from).into_iter().for_each(|scope| scope.remove(subscription));
-        let to = if cx.subscriptions.contains(subscription) && self.scope_of(to).is_some() {
-            to
-        } else {
-            LaneId::NONE
-        };
-        let max_delay = cx.subscriptions.options(subscription).max_delay;
-        let data = self.find(from).map(|lane| lane.last_read(max_delay));
-        let ring = self.rings.iter().find(|ring| ring.id == from).map(ShmReader::last_read);
-        if self.assignments.on_move(subscription, [from, to], data.or(ring).unwrap_or(0)) {
-            self.scope_of(to).into_iter().for_each(|scope| scope.add(subscription));
-        } else {
-            self.skips += 1;
+        if self.find(lane.0.id).is_none() && self.data.len() < MAX_DATA_LANES {
+            let start = (self.session, barrier);
+            self.data.push(RxLane::join(lane, group, multicast_down, start, path, cx));
         }
     }
 
-    fn join_ring(
+    pub fn join_ring(
         &mut self,
         id: LaneId,
         scope: LaneScope,
@@ -335,43 +266,52 @@ impl LaneSet {
             self.is_ring_missing = true;
             return ReadResult::Blocked;
         };
-        self.rings.push(ShmReader::join(id, scope, first, barrier, reader));
+        self.rings.push(ShmReader::join(id, scope, first, (self.session, barrier), reader));
         ReadResult::Consumed
     }
 
-    fn leave(&mut self, id: LaneId, cx: &mut SessionContext) {
-        self.assignments.on_leave(id);
-        self.data.extract_if(.., |lane| lane.receiver.id == id).for_each(|lane| lane.discard(cx));
+    pub fn leave(&mut self, id: LaneId, barrier: BarrierId, cx: &mut SessionContext) {
+        for lane in self.data.extract_if(.., |lane| lane.receiver.id == id) {
+            self.final_statuses.push(barrier, lane.final_status());
+            lane.discard(cx);
+        }
         for ring in self.rings.extract_if(.., |ring| ring.id == id) {
-            self.final_statuses.extend(ring.final_status(self.at.barrier));
+            self.final_statuses.push(barrier, ring.final_status());
             ring.discard(cx.lane().pool);
         }
     }
 
-    fn complete_barrier(&mut self, streams: &mut Streams, cx: &mut SessionContext) {
-        let Begin { barrier, partial, snapshot, .. } = streams.begun();
-        self.replays.on_barrier_complete();
-        if !partial && !std::mem::replace(&mut self.has_all_topics, true) {
-            // The session has offered again whatever remains of earlier sessions' replays.
-            let control_lane = self.at.session.control_lane();
-            streams.give_up_replays(|lane| lane < control_lane, &mut cx.delivery);
-        }
-        self.at.barrier = self.at.barrier.max(barrier);
-        self.is_snapshot_requested = false;
-        streams.on_barrier_complete();
-        if snapshot {
-            for (lane, subscription) in self.assignments.on_snapshot() {
-                self.scope_of(lane).into_iter().for_each(|scope| scope.add(subscription));
-                // Only another snapshot can account for what the lane has passed since this one.
-                self.skips += 1;
-            }
-        } else {
-            // The publisher ignores a new lane's statuses until they confirm the barrier, and a new
+    /// An order group has completed a barrier, so its lanes may be read on.
+    pub fn resume(&mut self, order_group: u8, Begin { barrier, version, snapshot, .. }: Begin) {
+        let own = self.status_timers().filter(|(scope, _)| scope.order_group == order_group);
+        for (scope, status_timer) in own {
+            scope.completed = scope.completed.max(barrier);
+            scope.in_force = scope.in_force.max(version);
+            // The publisher ignores a new lane's statuses until they name the barrier, and a new
             // lane takes some of the other lanes' credit.
-            self.data.iter_mut().for_each(|lane| lane.receiver.status_timer.send_now());
-            self.rings.iter_mut().for_each(|ring| ring.status_timer.send_now());
+            if !snapshot {
+                status_timer.send_now();
+            }
         }
-        self.read_stored(streams, cx);
+    }
+
+    /// Every order group has completed a barrier.
+    pub fn on_barrier_settled(&mut self, barrier: BarrierId) {
+        self.replays.on_barrier_complete(barrier);
+        self.is_snapshot_requested = false;
+    }
+
+    /// Goes before each status of the control lane, which the publisher asks for until a barrier is
+    /// complete in every order group. Only the data lanes can tell it of the groups that are ahead.
+    pub fn report_groups_ahead(&mut self, header: &StatusHeader, tx: &mut TxContext) {
+        self.final_statuses.send(header, tx);
+        let ahead = self.status_timers().filter(|(scope, _)| scope.completed > header.barrier);
+        ahead.for_each(|(_, status_timer)| status_timer.send_now());
+    }
+
+    fn status_timers(&mut self) -> impl Iterator<Item = (&mut LaneScope, &mut StatusTimer)> {
+        let data = self.data.iter_mut().map(|it| (&mut it.scope, &mut it.receiver.status_timer));
+        data.chain(self.rings.iter_mut().map(|ring| (&mut ring.scope, &mut ring.status_timer)))
     }
 
     /// Sends the NAKs, statuses and history requests that are due. Each data lane gets `window`.
@@ -385,15 +325,14 @@ impl LaneSet {
         let is_backlogged = |scope: &LaneScope| {
             !backlogs.is_empty() && scope.subscriptions().any(|it| backlogs.contains(it))
         };
-        self.final_statuses.drain(..).for_each(|status| status.send(header, cx.tx));
         for lane in &mut self.data {
             let is_congestion_controlled =
                 window.is_congestion_controlled && lane.scope.pace != Pace::Source;
             lane.receiver.window = ReceiveWindow { is_congestion_controlled, ..window };
-            lane.send_feedback(header, self.at, is_backlogged(&lane.scope), cx);
+            lane.send_feedback(header, is_backlogged(&lane.scope), cx);
         }
         for ring in &mut self.rings {
-            ring.send_status(header, self.at, is_backlogged(&ring.scope), cx);
+            ring.send_status(header, is_backlogged(&ring.scope), cx);
         }
         self.replays.send(header, window, cx);
     }

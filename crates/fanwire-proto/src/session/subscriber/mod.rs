@@ -6,7 +6,7 @@
 //! |---|---|---|
 //! | [`Inbound`] | node | Finds the packet's publisher, and keeps the deadlines of all |
 //! | `RemotePublisher` | publisher | Opens and ends sessions, and owns the streams that outlive them |
-//! | `RxSession` | session | Finds the packet's lane, and applies the control lane's frames |
+//! | `RxSession` | session | Finds the packet's lane, and has `OrderGroups` apply the control lane's frames |
 //! | `RxLane` or `ShmReader` | data lane | Puts packets in order, or reads a ring |
 //! | `FrameReader` | reader of a lane | Stops at barriers, and passes messages to `delivery` |
 
@@ -14,11 +14,13 @@ mod assignments;
 mod connection;
 mod connector;
 mod context;
+mod final_status;
 mod frame_reader;
 mod handshake;
 mod holds;
 mod lane_set;
 mod memory;
+mod order_groups;
 mod peer_routing;
 mod remote_publisher;
 mod rx_lane;

@@ -331,7 +331,7 @@ impl RemotePublisher {
             publisher: self.id(),
             route,
             session: session.id(),
-            barrier: session.lanes.position().barrier,
+            barrier: session.completed(),
             round_trip: session.path.round_trip,
             dropped_as_slow: self.streams.dropped_as_slow,
             skips: session.lanes.skips(),

@@ -3,9 +3,10 @@
 
 use super::context::SessionContext;
 use super::lane_set::LaneSet;
+use super::order_groups::{BarrierTarget, OrderGroups};
 use super::rx_lane::RxLane;
 use super::shm_reader::ShmPoll;
-use crate::base::ids::{NodeId, SessionId};
+use crate::base::ids::{BarrierId, NodeId, SessionId};
 use crate::base::rng::Rng;
 use crate::base::time::Time;
 use crate::delivery::{Backlogs, Streams};
@@ -20,6 +21,7 @@ use crate::wire::{Data, Frame, Heartbeat, Refused};
 #[derive(Debug)]
 pub(super) struct RxSession {
     control: LaneReceiver,
+    order_groups: OrderGroups,
     pub lanes: LaneSet,
     pub path: RxPath,
 }
@@ -27,11 +29,16 @@ pub(super) struct RxSession {
 impl RxSession {
     pub fn new(id: SessionId, path: RxPath) -> Self {
         let control = LaneReceiver::control(id.control_lane(), &path);
-        Self { control, lanes: LaneSet::new(id), path }
+        Self { control, order_groups: OrderGroups::new(id), lanes: LaneSet::new(id), path }
     }
 
     pub fn id(&self) -> SessionId {
-        self.lanes.position().session
+        self.lanes.session
+    }
+
+    /// The last barrier that is complete in every order group.
+    pub fn completed(&self) -> BarrierId {
+        self.order_groups.completed()
     }
 
     #[inline]
@@ -70,12 +77,11 @@ impl RxSession {
         streams: &mut Streams,
         cx: &mut SessionContext,
     ) {
-        let at = self.lanes.position();
         if let Some(lane) = self.lanes.find(data.lane) {
             cx.telemetry().counters.data_packets_received += 1;
             // The packet may have closed a gap, or reached the barrier that the control lane
             // awaits.
-            if lane.on_data(data, via, &mut self.path, at, streams, cx)
+            if lane.on_data(data, via, &mut self.path, streams, cx)
                 && (lane.receiver.has_backlog() || self.control.held)
             {
                 self.read_stored(streams, cx);
@@ -99,8 +105,12 @@ impl RxSession {
         if !self.control.accept(data, via, &mut self.path, cx.lane()) {
             return;
         }
-        if data.frames.into_iter().any(|frame| matches!(frame, Frame::End { .. })) {
-            streams.on_end_announced();
+        for frame in data.frames {
+            match frame {
+                Frame::OrderGroup(id) => self.order_groups.on_named(id),
+                Frame::End { .. } => streams.on_end_announced(),
+                _ => {}
+            }
         }
         // The packet is always stored, so that only `read_stored` applies control frames.
         self.control.read_or_store(data, &self.path, cx, |_, _| ReadResult::Blocked);
@@ -164,16 +174,16 @@ impl RxSession {
 
     /// Reads every lane as far as gaps, barriers and the queues allow.
     pub fn read_stored(&mut self, streams: &mut Streams, cx: &mut SessionContext) {
-        let lanes = &mut self.lanes;
-        let before = lanes.position().barrier;
+        let (before, lanes) = (self.completed(), &mut self.lanes);
         lanes.read_stored(streams, cx);
-        self.control.read_stored(cx, |_, frame, cx| lanes.apply(frame, &self.path, streams, cx));
+        let target = BarrierTarget { lanes, streams, path: &self.path };
+        self.order_groups.read(&mut self.control, target, cx);
         lanes.replays.read_stored(streams, &mut cx.delivery);
         if lanes.is_draining() && !lanes.is_blocked() {
             // A blocked replay may keep the session for long yet, and needs no ring.
             lanes.discard_rings(cx.lane().pool);
         }
-        if lanes.position().barrier > before {
+        if self.completed() > before {
             self.send_status_now();
         }
     }
@@ -185,8 +195,8 @@ impl RxSession {
         if self.lanes.skips() > skips {
             self.read_stored(streams, cx);
         }
-        let (at, lanes) = (self.lanes.position(), self.lanes.data.iter_mut());
-        lanes.map(|lane| lane.skip_expired_gaps(at, streams, &mut cx.delivery)).fold(due, Time::min)
+        let lanes = self.lanes.data.iter_mut();
+        lanes.map(|lane| lane.skip_expired_gaps(streams, &mut cx.delivery)).fold(due, Time::min)
     }
 
     /// Sends the NAKs, statuses and history requests that are due. Each data lane gets `window`.
@@ -197,6 +207,9 @@ impl RxSession {
         backlogs: &Backlogs,
         cx: &mut FeedbackContext,
     ) {
+        if cx.now >= self.control.status_timer.deadline() {
+            self.lanes.report_groups_ahead(header, cx.tx);
+        }
         self.lanes.send(header, window, backlogs, cx);
         self.control.window.free = window.free;
         self.control.send_feedback(header, cx);

@@ -1,9 +1,10 @@
 //! Reads one ring in shared memory (wire format, "Rings"). A ring has no gaps to repair and needs
 //! no buffer: a record that a queue has no room for stays where it is.
 
-use super::frame_reader::{FramePlace, FrameReader, SessionPosition};
+use super::final_status::FinalStatus;
+use super::frame_reader::{FramePlace, FrameReader};
 use crate::base::config::Transport;
-use crate::base::ids::{BarrierId, LaneId};
+use crate::base::ids::{BarrierId, LaneId, SessionId};
 use crate::base::pool::Pool;
 use crate::base::time::Time;
 use crate::delivery::{DeliveryContext, DeliveryOrder, LaneScope, Streams};
@@ -11,7 +12,6 @@ use crate::lane::rx::{
     FeedbackContext, ReadResult, RxProgress, StatusHeader, StatusTimer, read_frames,
 };
 use crate::telemetry::stage::Stage;
-use crate::transport::TxContext;
 use crate::transport::ring::{REPORT_BYTES, RING_CREDIT, RingReader};
 use crate::wire::{Frames, Packet, Status};
 
@@ -49,30 +49,13 @@ pub(super) struct ShmPoll {
     pub skipped: bool,
 }
 
-/// The last status of an overrun ring that the session has left. Only a reader knows that it was
-/// overrun, so it must say so before it confirms the barrier at which it left.
-#[derive(Clone, Copy, Debug)]
-pub(super) struct FinalStatus {
-    lane: LaneId,
-    barrier: BarrierId,
-    progress: RxProgress,
-}
-
-impl FinalStatus {
-    pub fn send(self, header: &StatusHeader, tx: &mut TxContext) {
-        let Self { lane, barrier, progress } = self;
-        let status = Status { barrier, overrun: true, ..header.status(lane, progress) };
-        tx.send(header.route, &Packet::Status(status));
-    }
-}
-
 impl ShmReader {
-    /// The ring is not read until `barrier` is complete.
+    /// The ring is not read until the barrier of `start` is complete.
     pub fn join(
         id: LaneId,
         scope: LaneScope,
         first: u64,
-        barrier: BarrierId,
+        start: (SessionId, BarrierId),
         ring: Box<dyn RingReader>,
     ) -> Self {
         Self {
@@ -80,7 +63,7 @@ impl ShmReader {
             scope,
             status_timer: StatusTimer::new(first),
             ring,
-            reader: FrameReader::new(DeliveryOrder::InOrder, Transport::Shm, barrier),
+            reader: FrameReader::new(DeliveryOrder::InOrder, Transport::Shm, start),
             next: first,
             offset: 0,
             held_since: None,
@@ -110,8 +93,8 @@ impl ShmReader {
     }
 
     /// Whether a frame waits for room in a queue, or for memory.
-    pub fn is_blocked(&self, at: SessionPosition) -> bool {
-        self.is_held() && !self.reader.is_at_barrier(at)
+    pub fn is_blocked(&self) -> bool {
+        self.is_held() && !self.reader.is_at_barrier(&self.scope)
     }
 
     /// Returns false if there is something to read now.
@@ -124,7 +107,6 @@ impl ShmReader {
     pub fn read(
         &mut self,
         mut quantum: usize,
-        at: SessionPosition,
         streams: &mut Streams,
         cx: &mut DeliveryContext,
     ) -> ShmPoll {
@@ -141,7 +123,7 @@ impl ShmReader {
                 cx.lane.telemetry.counters.datagrams_rejected += 1;
                 Frames(&[])
             });
-            let place = FramePlace { at, scope: &self.scope, packet: number, overtaken: None };
+            let place = FramePlace { scope: &self.scope, packet: number, overtaken: None };
             let result = read_frames(
                 frames,
                 &mut self.offset,
@@ -182,24 +164,30 @@ impl ShmReader {
     pub fn send_status(
         &mut self,
         header: &StatusHeader,
-        at: SessionPosition,
         backlogged: bool,
         cx: &mut FeedbackContext,
     ) {
         if cx.now < self.status_timer.deadline() {
             return;
         }
-        let (progress, held) = (self.progress(), self.is_held() || self.reader.is_at_barrier(at));
+        let (progress, held) =
+            (self.progress(), self.is_held() || self.reader.is_at_barrier(&self.scope));
+        let (barrier, overrun) = (self.scope.completed, self.overrun);
         let status =
-            Status { held, backlogged, overrun: self.overrun, ..header.status(self.id, progress) };
+            Status { barrier, held, backlogged, overrun, ..header.status(self.id, progress) };
         cx.tx.send(header.route, &Packet::Status(status));
         self.status_timer.on_sent(progress);
         self.unreported = 0;
     }
 
-    /// The status that is owed on leaving the ring, if any. `barrier` is the last complete one.
-    pub fn final_status(&self, barrier: BarrierId) -> Option<FinalStatus> {
-        self.overrun.then(|| FinalStatus { lane: self.id, barrier, progress: self.progress() })
+    pub fn final_status(&self) -> FinalStatus {
+        FinalStatus {
+            lane: self.id,
+            barrier: self.scope.completed,
+            progress: self.progress(),
+            overrun: self.overrun,
+            multicast_down: false,
+        }
     }
 
     pub fn discard(mut self, pool: &mut Pool) {

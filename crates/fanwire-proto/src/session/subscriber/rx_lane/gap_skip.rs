@@ -5,7 +5,7 @@ use std::time::Duration;
 use crate::base::time::Time;
 use crate::delivery::{DeliveryContext, DeliveryOrder, LaneScope, Streams};
 use crate::lane::rx::{LaneReceiver, REORDER_LIMIT, ReadResult};
-use crate::session::subscriber::frame_reader::{FramePlace, FrameReader, SessionPosition};
+use crate::session::subscriber::frame_reader::{FramePlace, FrameReader};
 use crate::wire::Frames;
 
 /// Reads stored packets ahead of the in-order reader, for the subscriptions with one `max_delay`.
@@ -19,9 +19,7 @@ pub(super) struct GapSkipReader {
 
 impl GapSkipReader {
     pub fn new(max_delay: Duration, in_order: &FrameReader) -> Self {
-        let order = DeliveryOrder::MaxDelay(max_delay);
-        let reader = FrameReader::new(order, in_order.transport, in_order.reached);
-        Self { max_delay, reader, next: 0 }
+        Self { max_delay, reader: in_order.fork(DeliveryOrder::MaxDelay(max_delay)), next: 0 }
     }
 
     /// The longest `max_delay` whose reader has read all of this packet, or some of a later one.
@@ -35,14 +33,14 @@ impl GapSkipReader {
     pub fn read(
         &mut self,
         lane: &LaneReceiver,
-        (at, scope): (SessionPosition, &LaneScope),
+        scope: &LaneScope,
         streams: &mut Streams,
         cx: &mut DeliveryContext,
     ) -> Time {
         self.next = self.next.max(lane.next());
         while self.next < lane.gaps().high_water_mark().min(lane.next() + REORDER_LIMIT) {
             if let Some(frames) = lane.stored(self.next) {
-                let place = FramePlace { at, scope, packet: self.next, overtaken: None };
+                let place = FramePlace { scope, packet: self.next, overtaken: None };
                 let is_blocked =
                     |frame| self.reader.read(frame, place, streams, cx) == ReadResult::Blocked;
                 if Frames(frames).any(is_blocked) {

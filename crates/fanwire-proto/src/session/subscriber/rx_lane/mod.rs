@@ -12,9 +12,10 @@ use std::time::Duration;
 
 use self::gap_skip::GapSkipReader;
 use super::context::SessionContext;
-use super::frame_reader::{FramePlace, FrameReader, SessionPosition};
+use super::final_status::FinalStatus;
+use super::frame_reader::{FramePlace, FrameReader};
 use crate::base::config::Transport;
-use crate::base::ids::{BarrierId, NodeId};
+use crate::base::ids::{BarrierId, NodeId, SessionId};
 use crate::base::time::Time;
 use crate::delivery::{DeliveryContext, DeliveryOrder, LaneScope, Streams};
 use crate::lane::rx::{
@@ -40,13 +41,13 @@ pub(super) struct RxLane {
 }
 
 impl RxLane {
-    /// The lane is not read until `barrier` is complete. With `multicast_down`, it comes by unicast
-    /// until its group is heard.
+    /// The lane is not read until the barrier of `start` is complete. With `multicast_down`, it
+    /// comes by unicast until its group is heard.
     pub fn join(
         (receiver, scope): (LaneReceiver, LaneScope),
         group: Option<SocketAddr>,
         multicast_down: bool,
-        barrier: BarrierId,
+        start: (SessionId, BarrierId),
         path: &RxPath,
         cx: &mut SessionContext,
     ) -> Self {
@@ -61,8 +62,8 @@ impl RxLane {
             scope,
             group,
             multicast: MulticastHealth::new(multicast_down),
-            in_order: FrameReader::new(DeliveryOrder::InOrder, transport, barrier),
-            on_arrival: FrameReader::new(DeliveryOrder::Arrival, transport, barrier),
+            in_order: FrameReader::new(DeliveryOrder::InOrder, transport, start),
+            on_arrival: FrameReader::new(DeliveryOrder::Arrival, transport, start),
             gap_skippers: Vec::new(),
             region: None,
         }
@@ -84,8 +85,8 @@ impl RxLane {
     }
 
     /// Whether a frame waits for room in a queue, or for memory.
-    pub fn is_blocked(&self, at: SessionPosition) -> bool {
-        self.receiver.held && !self.in_order.is_at_barrier(at)
+    pub fn is_blocked(&self) -> bool {
+        self.receiver.held && !self.in_order.is_at_barrier(&self.scope)
     }
 
     /// Judges multicast by a packet that came through the group, or by unicast as a probe.
@@ -162,7 +163,6 @@ impl RxLane {
         data: &Data<'_>,
         via: Via,
         path: &mut RxPath,
-        at: SessionPosition,
         streams: &mut Streams,
         cx: &mut SessionContext,
     ) -> bool {
@@ -179,7 +179,7 @@ impl RxLane {
         }
         let (is_next, packet) = (data.number == self.receiver.next(), data.number);
         let overtaken = GapSkipReader::overtaking(&self.gap_skippers, packet);
-        let place = FramePlace { at, scope: &self.scope, packet, overtaken };
+        let place = FramePlace { scope: &self.scope, packet, overtaken };
         self.receiver.read_or_store(
             data,
             path,
@@ -192,7 +192,7 @@ impl RxLane {
         }
         let cx = &mut cx.delivery;
         // Behind a full queue, reading ahead would only let new messages overtake old ones.
-        if !is_next && !self.is_blocked(at) && cx.subscriptions.any_arrival() {
+        if !is_next && !self.is_blocked() && cx.subscriptions.any_arrival() {
             data.frames
                 .for_each(|frame| self.on_arrival.read_messages(frame, &self.scope, streams, cx));
         }
@@ -200,16 +200,11 @@ impl RxLane {
     }
 
     /// Reads the stored packets in order, as far as gaps, barriers and the queues allow.
-    pub fn read_stored(
-        &mut self,
-        at: SessionPosition,
-        streams: &mut Streams,
-        cx: &mut SessionContext,
-    ) {
+    pub fn read_stored(&mut self, streams: &mut Streams, cx: &mut SessionContext) {
         loop {
             self.receiver.read_stored(&mut cx.delivery, |packet, frame, cx| {
                 let overtaken = GapSkipReader::overtaking(&self.gap_skippers, packet);
-                let place = FramePlace { at, scope: &self.scope, packet, overtaken };
+                let place = FramePlace { scope: &self.scope, packet, overtaken };
                 self.in_order.read(frame, place, streams, cx)
             });
             if self.in_order.view.is_complete() {
@@ -224,12 +219,7 @@ impl RxLane {
 
     /// Reads past the gaps that have reached the `max_delay` of some subscriptions while others
     /// still wait. Returns when the next gap does.
-    pub fn skip_expired_gaps(
-        &mut self,
-        at: SessionPosition,
-        streams: &mut Streams,
-        cx: &mut DeliveryContext,
-    ) -> Time {
+    pub fn skip_expired_gaps(&mut self, streams: &mut Streams, cx: &mut DeliveryContext) -> Time {
         let delays = cx.subscriptions.gap_skip_delays();
         if !self.gap_skippers.iter().map(|skipper| &skipper.max_delay).eq(delays) {
             // A reader that stays must keep its place, by which late messages are recognised.
@@ -243,42 +233,51 @@ impl RxLane {
         let mut due = Time::NEVER;
         for skipper in &mut self.gap_skippers {
             skipper.reader.reached = skipper.reader.reached.max(self.in_order.reached);
-            due = due.min(skipper.read(&self.receiver, (at, &self.scope), streams, cx));
+            due = due.min(skipper.read(&self.receiver, &self.scope, streams, cx));
         }
         due
+    }
+
+    /// The session's header, with the barrier that is complete in the lane's order group.
+    fn own_header(&self, header: &StatusHeader) -> StatusHeader {
+        StatusHeader { barrier: self.scope.completed, ..*header }
     }
 
     /// Sends the NAKs and the status that are due.
     pub fn send_feedback(
         &mut self,
         header: &StatusHeader,
-        at: SessionPosition,
         backlogged: bool,
         cx: &mut FeedbackContext,
     ) {
+        let header = &self.own_header(header);
         // The status goes first here, so that the publisher does not take the many NAKs that
         // follow for those of a crybaby.
         if self.receiver.is_multicast_failing {
-            self.send_status(header, at, backlogged, cx);
+            self.send_status(header, backlogged, cx);
         }
         self.send_nak(header, cx);
-        self.send_status(header, at, backlogged, cx);
+        self.send_status(header, backlogged, cx);
     }
 
-    fn send_status(
-        &mut self,
-        header: &StatusHeader,
-        at: SessionPosition,
-        backlogged: bool,
-        cx: &mut FeedbackContext,
-    ) {
+    fn send_status(&mut self, header: &StatusHeader, backlogged: bool, cx: &mut FeedbackContext) {
         self.receiver.send_status(header, cx, |status| Status {
-            held: status.held || self.in_order.is_at_barrier(at),
+            held: status.held || self.in_order.is_at_barrier(&self.scope),
             backlogged,
             multicast_suspect: self.multicast.is_suspect(),
             multicast_down: self.multicast.is_down(),
             ..status
         });
+    }
+
+    pub fn final_status(&self) -> FinalStatus {
+        FinalStatus {
+            lane: self.receiver.id,
+            barrier: self.scope.completed,
+            progress: self.receiver.progress(),
+            overrun: false,
+            multicast_down: self.multicast.is_down(),
+        }
     }
 
     /// Leaves the lane's group, and returns its buffers to the pool.

@@ -23,6 +23,7 @@ impl RxLane {
     }
 
     pub fn region_lane(&mut self, header: StatusHeader) -> Option<RegionLane<'_>> {
+        let header = self.own_header(&header);
         let member = self.region.as_deref_mut()?;
         let needs_status = self.in_order.reached > header.barrier
             || self.multicast.is_suspect()
