@@ -49,6 +49,11 @@ impl AckedSubscriptions {
     }
 
     fn on_data(&mut self, from: NodeKey, data: &Data<'_>) {
+        // Other packets may be repairs that the node sends for another publisher's lane.
+        let matters = |it| matches!(it, Frame::Begin(_) | Frame::OrderGroup(_) | Frame::Join { .. });
+        if !data.frames.into_iter().any(matters) {
+            return;
+        }
         let (next, addressed) = self.addressed.entry((from, data.lane)).or_default();
         if data.number < *next {
             return;

@@ -323,6 +323,7 @@ fn a_slow_subscription_keeps_no_other_of_its_node_at_a_barrier() {
 #[test]
 fn a_barrier_that_waits_for_a_limited_order_group_delays_no_other() {
     on_every_path(|config| {
+        let config = Config { topics_per_barrier: 1, ..config };
         let mut fixture = Fixture::over(config, &[Consumer::PROMPT]);
         let limited = with_flow(|flow| flow.data_limit = Some(MEGABIT));
         let (viewer, frames) = fixture.add_stream("frames", &limited, (0, Consumer::PROMPT));
@@ -330,7 +331,7 @@ fn a_barrier_that_waits_for_a_limited_order_group_delays_no_other() {
         fixture.sim.run_for(millis(10));
         // The first change stops both groups, and the second one lies behind it.
         let commands = first_stream(&fixture);
-        fixture.sim.subscription(viewer).add_patterns(&["t"]);
+        fixture.sim.subscription(viewer).add_patterns(&["*"]);
         fixture.sim.run_for(millis(5));
         fixture.sim.subscription(commands.0).add_patterns(&["other"]);
         fixture.sim.run_for(millis(5));

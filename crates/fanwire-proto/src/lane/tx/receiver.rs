@@ -232,7 +232,6 @@ impl ReceiverState {
         let multicast_down = multicast.has_joined.then_some(multicast.is_down);
         multicast.is_suspect = multicast.has_joined && status.multicast_suspect;
         multicast.is_down = multicast.has_joined && status.multicast_down;
-        multicast.has_reported = true;
         if multicast.falls_back && self.is_unicast != multicast.is_down {
             self.is_unicast = multicast.is_down;
             (self.cursor.next, multicast.switched_at) = (sent, sent);
@@ -243,7 +242,10 @@ impl ReceiverState {
         if status.held {
             self.reset_stall_timer();
         }
-        self.acknowledge(status.received, status.credit, sent);
+        // A Status that a barrier prompted may come from a receiver that hears nothing of the lane.
+        self.multicast.has_reported |= self.acknowledge(status.received, status.credit, sent)
+            || !self.lacks(sent)
+            || self.multicast.is_suspect;
         // A Status may overtake another, so credit shrinks only with a barrier, which may have
         // given the receiver more lanes to share its socket among.
         match status.barrier.cmp(&self.credit_barrier) {

@@ -49,8 +49,12 @@ impl SnapshotSchedule {
 
     /// Whether an empty slice is to go before the next slice of a scan. No topic can be listed until
     /// the scan ends, but a subscription that has skipped a barrier gets nothing until some slice.
+    pub fn owes_empty_slice(&self) -> bool {
+        !self.was_empty && self.skips > self.skips_answered
+    }
+
     pub fn take_empty_slice(&mut self) -> bool {
-        self.was_empty = !self.was_empty && self.skips > self.skips_answered;
+        self.was_empty = self.owes_empty_slice();
         if self.was_empty {
             self.skips_answered = self.skips;
         }

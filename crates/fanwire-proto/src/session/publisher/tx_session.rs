@@ -100,13 +100,16 @@ impl TxSession {
         true
     }
 
-    /// When the next slice of the scan, or else of a sequence snapshot, is due. A slice waits for
-    /// the barriers before it, so at most one is ever under way.
+    /// When the next slice of the scan, or else of a sequence snapshot, is due. A snapshot must lie
+    /// behind all that any order group has had. A scan goes at the pace of the fastest group.
     pub fn slice_due(&self) -> Time {
-        match self.confirmed.barrier == self.last_barrier {
-            true if self.scan.is_done() => self.snapshots.due(),
-            true => Time::ZERO,
-            false => Time::NEVER,
+        let is_current = |confirmed: &Confirmed| confirmed.barrier == self.last_barrier;
+        let may_scan = || !self.snapshots.owes_empty_slice() && self.ahead.values().any(is_current);
+        match (is_current(&self.confirmed), self.scan.is_done()) {
+            (true, true) => self.snapshots.due(),
+            (true, false) => Time::ZERO,
+            (false, false) if may_scan() => Time::ZERO,
+            (false, _) => Time::NEVER,
         }
     }
 }
