@@ -10,7 +10,7 @@ use fanwire_sim::{
 
 use crate::fixture::{
     FULL, Fixture, MEGABIT, SHORT_QUEUE, delivered_and_lost, on_every_path, placed, reported,
-    with_flow,
+    using, with_flow,
 };
 
 /// The longest that another subscriber or topic may delay a message.
@@ -413,4 +413,23 @@ fn max_stall_counts_from_when_an_unread_subscriptions_backlog_is_full() {
             assert_eq!((fixture.stream(0).delivered, left_behind(&fixture)), (1000, 0));
         }
     });
+}
+
+/// A ring is read a part at a time, so the size of the burst decides which read finds the barrier.
+#[test]
+fn an_order_group_goes_on_when_another_has_read_its_ring_up_to_the_barrier() {
+    let bursts = (32..400).step_by(16);
+    for (burst, head_start) in bursts.flat_map(|it| [1, 10, 20, 30, 50].map(|us| (it, us))) {
+        let mut fixture = Fixture::over(using(Transport::Shm), &[Consumer::PROMPT]);
+        let limited = with_flow(|flow| flow.data_limit = Some(MEGABIT));
+        let (viewer, _) = fixture.add_stream("frames", &limited, (0, Consumer::PROMPT));
+        // The subscriber wakes to the burst and to the barrier behind it at once.
+        fixture.sim.subscription(viewer).add_patterns(&["t"]);
+        fixture.sim.run_for(micros(head_start));
+        fixture.sim.faults().pause(fixture.nodes[0], millis(5));
+        fixture.publish(burst, 1000);
+        fixture.sim.run_for(millis(20));
+        assert_eq!(fixture.sim.subscribers(fixture.topic), 2, "after {burst} messages");
+        fixture.sim.finish();
+    }
 }

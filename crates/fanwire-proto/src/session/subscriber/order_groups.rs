@@ -85,7 +85,13 @@ impl OrderGroups {
         mut target: BarrierTarget<'_>,
         cx: &mut SessionContext,
     ) {
-        self.readers.iter_mut().for_each(|reader| reader.read(control, &mut target, cx));
+        // A group that moves on reads every lane, and so can bring another group to its barrier.
+        let mut has_moved = true;
+        while std::mem::take(&mut has_moved) {
+            for reader in &mut self.readers {
+                has_moved |= reader.read(control, &mut target, cx);
+            }
+        }
         let Some(last) = self.readers.iter().min_by_key(|reader| reader.cursor) else { return };
         let (cursor, progress) = (last.cursor, last.progress);
         control.read_stored(cx, |packet, _, _| match packet < cursor.packet {
@@ -115,12 +121,13 @@ impl OrderGroups {
 }
 
 impl GroupReader {
+    /// Returns whether the cursor has moved.
     fn read(
         &mut self,
         control: &LaneReceiver,
         target: &mut BarrierTarget<'_>,
         cx: &mut SessionContext,
-    ) {
+    ) -> bool {
         // The lane steps over a packet with no frames as soon as it arrives.
         let Cursor { mut packet, mut offset } =
             self.cursor.max(Cursor { packet: control.next(), offset: 0 });
@@ -130,7 +137,8 @@ impl GroupReader {
         {
             packet += 1;
         }
-        self.cursor = Cursor { packet, offset };
+        let cursor = Cursor { packet, offset };
+        std::mem::replace(&mut self.cursor, cursor) != cursor
     }
 
     fn apply(
