@@ -355,6 +355,10 @@ local FRAMES = {
   } },
   [6] = { "Flagged run", flagged_run },
   [7] = { "Max stall", all { topic, max_stall } },
+  [8] = { "Buffer", all {
+    topic, var("buffer.seq", "Sequence number"), var("buffer.length", "Length"),
+    var("buffer.place", "Place"),
+  } },
   [16] = { "Begin", all {
     barrier, version, var("since", "Lists the patterns since version"),
     flags("partial", "snapshot"),

@@ -3,9 +3,11 @@
 use fanwire::{EndReason, NodeId};
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
-use pyo3::types::{PyBytes, PyString, PyTuple};
+use pyo3::types::{PyBytes, PyMemoryView, PyString, PyTuple};
 
-use crate::error::{LossError, PublisherAbortedError, PublisherVanishedError};
+use crate::convert::to_bytes;
+use crate::error::{LossError, PublisherAbortedError, PublisherVanishedError, raise};
+use crate::shared_bytes::SharedBytes;
 
 /// A whole message. It owns its bytes, so it can be kept.
 #[pyclass(frozen, module = "fanwire")]
@@ -14,18 +16,41 @@ pub struct Message {
     /// The topic's name.
     #[pyo3(get)]
     pub topic: Py<PyString>,
-    /// The bytes that were published.
-    #[pyo3(get)]
-    pub data: Py<PyBytes>,
+    pub payload: Payload,
     pub source: NodeId,
     /// Counts from 1 for each publishing node and topic.
     #[pyo3(get)]
     pub seq: u64,
 }
 
+#[derive(Debug)]
+pub enum Payload {
+    Bytes(Py<PyBytes>),
+    Shared(Py<SharedBytes>),
+}
+
+impl Payload {
+    /// With `zero_copy`, a message in shared memory stays there.
+    #[inline(always)]
+    pub fn of(py: Python<'_>, message: &fanwire::Message<'_>, zero_copy: bool) -> PyResult<Self> {
+        if zero_copy && message.is_shared() {
+            return SharedBytes::new(py, message.view().map_err(raise)?).map(Self::Shared);
+        }
+        to_bytes(py, message.data).map(|bytes| Self::Bytes(bytes.unbind()))
+    }
+
+    #[inline(always)]
+    pub fn drop_ref(self, py: Python<'_>) {
+        match self {
+            Self::Bytes(bytes) => bytes.drop_ref(py),
+            Self::Shared(shared) => shared.drop_ref(py),
+        }
+    }
+}
+
 impl Message {
     fn fields<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyTuple>> {
-        (&self.topic, &self.data, self.source(), self.seq).into_pyobject(py)
+        (&self.topic, self.data(py)?, self.source(), self.seq).into_pyobject(py)
     }
 }
 
@@ -41,7 +66,25 @@ impl Message {
     fn new(topic: Py<PyString>, data: Py<PyBytes>, source: &str, seq: u64) -> PyResult<Self> {
         let refuse = |_| PyValueError::new_err(format!("{source:?} is not 16 hex digits"));
         let source = u64::from_str_radix(source, 16).map_err(refuse)?.into();
-        Ok(Self { topic, data, source, seq })
+        Ok(Self { topic, payload: Payload::Bytes(data), source, seq })
+    }
+
+    /// The bytes that were published. Under `zero_copy`, each use copies a large message.
+    #[getter]
+    fn data<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyBytes>> {
+        match &self.payload {
+            Payload::Bytes(bytes) => Ok(bytes.bind(py).clone()),
+            Payload::Shared(shared) => to_bytes(py, shared.get().bytes()?),
+        }
+    }
+
+    /// The same bytes with no copy, as a read-only buffer that is valid for as long as it is held.
+    #[getter]
+    fn view<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyMemoryView>> {
+        PyMemoryView::from(match &self.payload {
+            Payload::Bytes(bytes) => bytes.bind(py).as_any(),
+            Payload::Shared(shared) => shared.bind(py).as_any(),
+        })
     }
 
     /// The id of the publishing node.

@@ -1,7 +1,8 @@
 //! A Rust handle that any Python thread may use or close at any time.
 
+use std::ops::{Deref, DerefMut};
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Mutex, TryLockError};
+use std::sync::{Arc, Mutex, MutexGuard, TryLockError};
 use std::thread;
 use std::time::Duration;
 
@@ -60,7 +61,13 @@ impl<T: Send> SharedHandle<T> {
         slice: Duration,
         call: impl FnOnce(&mut T) -> fanwire::Result<R>,
     ) -> CallResult<R> {
-        let mut value = loop {
+        Ok(call(&mut *self.hold(slice)?)?)
+    }
+
+    /// Takes the handle for a call that may wait for `slice`.
+    #[inline]
+    pub fn hold(&self, slice: Duration) -> CallResult<Held<'_, T>> {
+        let value = loop {
             self.check()?;
             match self.value.try_lock() {
                 Ok(value) => break value,
@@ -74,14 +81,12 @@ impl<T: Send> SharedHandle<T> {
                 Err(TryLockError::WouldBlock) => thread::yield_now(),
             }
         };
-        let value = value.as_mut().ok_or(CallError::HandleClosed(self.kind))?;
-        if slice.is_zero() {
-            return Ok(call(value)?);
+        if value.is_none() {
+            return Err(CallError::HandleClosed(self.kind));
         }
-        self.is_waited_on.store(true, Ordering::Relaxed);
-        let outcome = call(value);
-        self.is_waited_on.store(false, Ordering::Relaxed);
-        Ok(outcome?)
+        let is_waited_on = (!slice.is_zero()).then_some(&self.is_waited_on);
+        is_waited_on.inspect(|flag| flag.store(true, Ordering::Relaxed));
+        Ok(Held { value, is_waited_on })
     }
 
     /// Repeats `attempt`, which may wait for the time that it is given, until it is not delayed.
@@ -121,5 +126,35 @@ impl<T: Send> SharedHandle<T> {
         if self.owner.check_process().is_ok() {
             py.detach(|| drop(lock(&self.value).take()));
         }
+    }
+}
+
+/// An open handle that one thread has to itself.
+#[derive(Debug)]
+pub struct Held<'a, T> {
+    value: MutexGuard<'a, Option<T>>,
+    is_waited_on: Option<&'a AtomicBool>,
+}
+
+impl<T> Deref for Held<'_, T> {
+    type Target = T;
+
+    #[inline]
+    fn deref(&self) -> &T {
+        self.value.as_ref().expect("only an open handle is held")
+    }
+}
+
+impl<T> DerefMut for Held<'_, T> {
+    #[inline]
+    fn deref_mut(&mut self) -> &mut T {
+        self.value.as_mut().expect("only an open handle is held")
+    }
+}
+
+impl<T> Drop for Held<'_, T> {
+    #[inline]
+    fn drop(&mut self) {
+        self.is_waited_on.inspect(|flag| flag.store(false, Ordering::Relaxed));
     }
 }

@@ -25,9 +25,12 @@ mod pointers;
 mod policy;
 mod publisher;
 mod requests;
+#[allow(unsafe_code)]
+mod shared_bytes;
 mod subscriber;
 mod views;
 mod wait;
+mod wait_any;
 
 use pyo3::prelude::*;
 

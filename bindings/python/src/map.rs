@@ -117,7 +117,7 @@ impl Map {
 /// What `fanwire.Watcher` is built on.
 #[pyclass(frozen, module = "fanwire._native")]
 #[derive(Debug)]
-pub struct Watcher(SharedHandle<fanwire::Watcher>);
+pub struct Watcher(pub SharedHandle<fanwire::Watcher>);
 
 #[pymethods]
 impl Watcher {

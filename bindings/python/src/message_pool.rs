@@ -7,7 +7,7 @@ use pyo3::ffi::Py_REFCNT;
 use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyString};
 
-use crate::event::Message;
+use crate::event::{Message, Payload};
 
 /// A loop needs two objects, as its variable holds one during the next step. The rest allow for
 /// objects that the program keeps.
@@ -30,7 +30,7 @@ impl MessagePool {
         }
         let blank = || {
             let (topic, data) = (PyString::new(py, "").unbind(), PyBytes::new(py, b"").unbind());
-            Py::new(py, Message { topic, data, source: 0.into(), seq: 0 })
+            Py::new(py, Message { topic, payload: Payload::Bytes(data), source: 0.into(), seq: 0 })
         };
         Ok(Self(Some([blank()?, blank()?, blank()?, blank()?])))
     }
@@ -56,7 +56,7 @@ impl MessagePool {
         let earlier = unsafe { contents.cast::<Message>().replace(message) };
         let object = spare.bind(py).clone();
         earlier.topic.drop_ref(py);
-        earlier.data.drop_ref(py);
+        earlier.payload.drop_ref(py);
         Ok(object)
     }
 }

@@ -14,6 +14,7 @@ use crate::doorbell::Doorbell;
 use crate::error::raise;
 use crate::lifetime::NodeOwner;
 use crate::wait::{in_background, on_another_thread, wait};
+use crate::wait_any::{Source, wait_any};
 
 type Reports<'py> = PyResult<Vec<Bound<'py, PyDict>>>;
 
@@ -115,6 +116,15 @@ impl Node {
     ) -> PyResult<()> {
         let node = self.open()?;
         wait(py, timeout, |slice| node.wait_for_responders(topic, count, slice))
+    }
+
+    fn wait_any(
+        &self,
+        py: Python<'_>,
+        sources: Vec<Source>,
+        timeout: Option<Time>,
+    ) -> PyResult<usize> {
+        wait_any(py, self.here()?, &sources, timeout)
     }
 
     fn drive(&self) -> PyResult<()> {

@@ -87,6 +87,21 @@ impl Publisher {
         }
     }
 
+    /// As `publish`, for one message that is made of several parts, such as a header and a body.
+    #[pyo3(signature = (*parts, timeout = None))]
+    fn publish_parts(
+        &self,
+        py: Python<'_>,
+        parts: Vec<Data<'_>>,
+        timeout: Option<Time>,
+    ) -> PyResult<()> {
+        let parts: Vec<_> = parts.iter().map(Data::bytes).collect();
+        self.writer.wait(py, timeout, |publisher, slice| match slice.is_zero() {
+            true => publisher.try_publish_parts(&parts),
+            false => publisher.publish_parts_timeout(&parts, slice),
+        })
+    }
+
     /// One step of `publish_many`, which adds up the results.
     fn _publish_more(&self, py: Python<'_>, data: Data<'_>) -> PyResult<u8> {
         self.send(py, data.bytes(), true, None).map(|()| 1)

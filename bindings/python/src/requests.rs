@@ -18,7 +18,7 @@ use crate::wait::wait;
 #[derive(Debug)]
 pub struct Replies {
     topic: String,
-    replies: SharedHandle<fanwire::Replies>,
+    pub replies: SharedHandle<fanwire::Replies>,
 }
 
 #[pymethods]
@@ -76,7 +76,7 @@ impl Replies {
 /// What `fanwire.Responder` is built on.
 #[pyclass(frozen, module = "fanwire._native")]
 #[derive(Debug)]
-pub struct Responder(SharedHandle<fanwire::Responder>);
+pub struct Responder(pub SharedHandle<fanwire::Responder>);
 
 #[pymethods]
 impl Responder {

@@ -9,20 +9,21 @@ use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use pyo3::types::{PyList, PyString};
 
-use crate::convert::{Time, at_least_one, to_bytes};
+use crate::convert::{Time, at_least_one};
 use crate::doorbell::Doorbell;
 use crate::error::{CallResult, raise};
-use crate::event::{Message, PendingEvent, StreamEvent};
+use crate::event::{Message, Payload, PendingEvent, StreamEvent};
 use crate::handle::SharedHandle;
 use crate::message_pool::MessagePool;
 use crate::node::Node;
 use crate::wait::Deadline;
+use crate::wait_any::AsWaitable;
 
 /// A loop that is written in C, such as `list`, would not hear Ctrl-C while messages keep coming.
 const SIGNALS_EVERY: u32 = 4096;
 
 #[derive(Debug)]
-struct EventSource {
+pub struct EventSource {
     subscriber: fanwire::Subscriber,
     /// The events that a batch took beyond a loss. Nothing else is read ahead, so that
     /// back-pressure and conflation see what the program has really had.
@@ -31,6 +32,13 @@ struct EventSource {
     topic: (String, Py<PyString>),
     events: bool,
     latest: bool,
+    zero_copy: bool,
+}
+
+impl AsWaitable for EventSource {
+    fn as_waitable(&mut self) -> &mut dyn fanwire::Waitable {
+        &mut self.subscriber
+    }
 }
 
 impl EventSource {
@@ -43,7 +51,7 @@ impl EventSource {
         limit: usize,
         mut keep: impl FnMut(&mut VecDeque<PendingEvent>, Message, usize),
     ) -> fanwire::Result<usize> {
-        let Self { subscriber, pending, topic: (name, string), events, .. } = self;
+        let Self { subscriber, pending, topic: (name, string), events, zero_copy, .. } = self;
         subscriber.poll(limit, |event| {
             if event.topic() != name {
                 event.topic().clone_into(name);
@@ -51,9 +59,9 @@ impl EventSource {
             }
             let (topic, source) = (string.clone_ref(py), event.source());
             let stream_event = match event {
-                Event::Message(fanwire::Message { seq, data: bytes, .. }) => {
-                    if let Ok(data) = to_bytes(py, bytes).map(Bound::unbind) {
-                        return keep(pending, Message { topic, data, source, seq }, bytes.len());
+                Event::Message(message @ fanwire::Message { seq, data, .. }) => {
+                    if let Ok(payload) = Payload::of(py, &message, *zero_copy) {
+                        return keep(pending, Message { topic, payload, source, seq }, data.len());
                     }
                     // It has left the queue, and there is no memory for its copy.
                     StreamEvent::Loss { first: seq, last: seq }
@@ -131,7 +139,7 @@ fn replaces(message: &Message, earlier: &PendingEvent) -> bool {
 #[pyclass(frozen, subclass, generic, module = "fanwire._native")]
 #[derive(Debug)]
 pub struct Subscriber {
-    reader: SharedHandle<EventSource>,
+    pub reader: SharedHandle<EventSource>,
     /// Apart from `reader`, which a waiting thread keeps to itself.
     patterns: Patterns,
     pool: MessagePool,
@@ -142,6 +150,16 @@ pub struct Subscriber {
 }
 
 impl Subscriber {
+    /// Whether an event has left the queue, and has yet to reach the program.
+    pub fn has_pending(&self) -> bool {
+        self.reader.now(|reader| Ok(!reader.pending.is_empty())).unwrap_or(false)
+    }
+
+    /// Whether `recv` would return or raise at once.
+    pub fn has_wanted(&self, py: Python<'_>) -> bool {
+        !self.reader.now(|reader| reader.fill(py, 1)).is_err_and(|failure| failure.is_delay())
+    }
+
     /// The fast path: the next event is a message, and is waiting. Anything else, errors included,
     /// is left for `receive` to find.
     #[inline(always)]
@@ -181,7 +199,7 @@ impl Subscriber {
 #[pymethods]
 impl Subscriber {
     #[new]
-    #[pyo3(signature = (node, patterns, *, events, passive, latest, order, max_delay, history))]
+    #[pyo3(signature = (node, patterns, *, events, passive, latest, order, max_delay, history, zero_copy))]
     #[expect(clippy::too_many_arguments, reason = "they are Python's keywords")]
     fn new(
         node: &Bound<'_, Node>,
@@ -192,6 +210,7 @@ impl Subscriber {
         order: &str,
         max_delay: Option<Time>,
         history: Option<u64>,
+        zero_copy: bool,
     ) -> PyResult<Self> {
         let order = match order {
             "sequence" => Order::Sequence,
@@ -214,7 +233,8 @@ impl Subscriber {
         let subscriber = py.detach(|| owner.subscribe_with(subscription)).map_err(raise)?;
         let patterns = subscriber.patterns();
         let topic = (String::new(), PyString::new(py, "").unbind());
-        let reader = EventSource { subscriber, pending: VecDeque::new(), topic, events, latest };
+        let reader =
+            EventSource { subscriber, pending: VecDeque::new(), topic, events, latest, zero_copy };
         let (reader, pool) =
             (SharedHandle::new("subscriber", owner, reader), MessagePool::new(py)?);
         Ok(Self { reader, patterns, pool, events, steps: 0.into() })

@@ -360,6 +360,14 @@ typedef struct fanwire_outcome {
   uint64_t reserved[4];
 } fanwire_outcome;
 
+// Part of a message.
+typedef struct fanwire_part {
+  // The part's bytes.
+  const void *data;
+  // The length of `data`.
+  size_t size;
+} fanwire_part;
+
 // Writes a message of `size` bytes, and returns a `fanwire_commit`.
 typedef uint32_t (*fanwire_on_claim)(void *context, void *data, size_t size);
 
@@ -696,6 +704,13 @@ fanwire_status fanwire_publish_more(struct fanwire_publisher *publisher,
                                     size_t size,
                                     uint64_t timeout_ns);
 
+// As `fanwire_publish`, for one message that is made of `count` parts, such as a header and a body.
+// Errors: FANWIRE_TIMED_OUT, FANWIRE_TOO_LARGE.
+fanwire_status fanwire_publish_parts(struct fanwire_publisher *publisher,
+                                     const struct fanwire_part *parts,
+                                     size_t count,
+                                     uint64_t timeout_ns);
+
 // Lends `fill` `size` zeroed bytes to write a message in, which saves a copy. The node waits for
 // `fill`, so it must be quick and leave the node's handles alone.
 // Errors: FANWIRE_TIMED_OUT, FANWIRE_TOO_LARGE.
@@ -704,6 +719,15 @@ fanwire_status fanwire_claim(struct fanwire_publisher *publisher,
                              uint64_t timeout_ns,
                              fanwire_on_claim fill,
                              void *context);
+
+// As `fanwire_claim`, but a buffer in shared memory is not cleared, and may hold parts of this
+// node's earlier messages. So on one host, a loan takes no longer for being large.
+// Errors: FANWIRE_TIMED_OUT, FANWIRE_TOO_LARGE.
+fanwire_status fanwire_loan(struct fanwire_publisher *publisher,
+                            size_t size,
+                            uint64_t timeout_ns,
+                            fanwire_on_claim fill,
+                            void *context);
 
 // Lets everything that the publisher's node has published leave at once.
 fanwire_status fanwire_flush(struct fanwire_publisher *publisher);
@@ -841,6 +865,17 @@ fanwire_status fanwire_poll(struct fanwire_subscriber *subscriber,
                             fanwire_on_event on_event,
                             void *context,
                             size_t *count);
+
+// Waits up to `timeout_ns` until one of the node's `handles` has something to receive, and leaves
+// its index in `ready`. Each is a subscriber, a responder, replies or a watcher. It takes nothing,
+// and names handles that stay ready in turn. It counts as a call on each subscriber, so the last
+// event of each is no longer valid.
+// Errors: FANWIRE_TIMED_OUT.
+fanwire_status fanwire_node_wait_any(struct fanwire_node *node,
+                                     void *const *handles,
+                                     size_t count,
+                                     uint64_t timeout_ns,
+                                     size_t *ready);
 
 // Unsubscribes, and frees the subscriber.
 fanwire_status fanwire_subscriber_close(struct fanwire_subscriber *subscriber);

@@ -156,9 +156,15 @@ pub fn open<T: HandleKind>(value: T) -> Result<u64> {
     Ok(generation | T::TAG << INDEX_BITS | index)
 }
 
+/// The `TAG` of the kind that a handle says it is of.
+#[inline]
+pub fn tag(handle: u64) -> u64 {
+    (handle & !GENERATION) >> INDEX_BITS
+}
+
 #[inline]
 fn find<T: HandleKind>(handle: u64) -> Result<&'static Slot<T>> {
-    let is_of_kind = (handle & !GENERATION) >> INDEX_BITS == T::TAG;
+    let is_of_kind = tag(handle) == T::TAG;
     match T::table().slot(handle & INDEX) {
         Some(slot) if is_of_kind => Ok(slot),
         _ => Err(unknown(T::NAME)),

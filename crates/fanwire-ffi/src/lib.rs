@@ -16,4 +16,5 @@ mod nodes;
 mod publishing;
 mod services;
 mod subscribing;
+mod wait_any;
 mod waiting;

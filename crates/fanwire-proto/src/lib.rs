@@ -52,5 +52,5 @@ pub use telemetry::notice::{self, LeftBehindCause, Notice};
 pub use telemetry::stage::Stage;
 pub use telemetry::statistics::Statistics;
 pub use telemetry::subscriber_stats::SubscriberStats;
-pub use transport::ring::{RingNeeds, RingOffer, RingReader, RingSize, RingWriter};
+pub use transport::ring::{BufferReader, RingNeeds, RingOffer, RingReader, RingSize, RingWriter};
 pub use transport::{Dial, DialError, Route, TransportIo, Via};

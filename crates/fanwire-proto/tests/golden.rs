@@ -422,6 +422,10 @@ fn each_golden_frame(mut visit: impl FnMut(Frame<'_>, Vec<u8>)) {
         Frame::Assign { subscription: SubscriptionId(300), from: LaneId::NONE, to: lane },
         hex("17 0a00 ac02 00000000 03000000"),
     );
+    visit(
+        Frame::Buffer(BufferFrame { topic, seq: 8, len: 300, place: 65 }),
+        hex("08 0600 c801 08 ac02 41"),
+    );
     visit(Frame::OrderGroup(5), hex("18 0100 05"));
     visit(Frame::Topic { topic, next: 8, name }, hex("14 0700 c801 08 03 612e62"));
     visit(

@@ -23,8 +23,8 @@ fn words<const N: usize>(file: &File, offset: u64) -> [u64; N] {
 fn a_ring_and_a_readers_page_keep_their_words() {
     let size = 4 * CHUNK as usize;
     let mut writer =
-        SharedWriter::create(size, RingLimits { unpromised: size, window: size }, 7).unwrap();
-    let grant = writer.add_reader(7, Arc::new(Doorbell::new(Waker::new().unwrap()))).unwrap();
+        SharedWriter::create(size, 0, RingLimits { unpromised: size, window: size }, 7).unwrap();
+    let grant = writer.add_reader(0, 7, Arc::new(Doorbell::new(Waker::new().unwrap()))).unwrap();
     let (ring, page) = (file(writer.file()), file(&grant.page));
     let mut reader = SharedReader::open(&file(&ring).into(), &grant).unwrap();
     // The directory, four slots, and a spare for each possible reader.
@@ -46,4 +46,35 @@ fn a_ring_and_a_readers_page_keep_their_words() {
 
     drop(reader);
     assert_eq!(words(&page, 0), [u64::MAX, 0], "gone, and woken");
+}
+
+#[test]
+fn a_buffer_keeps_its_place_and_its_words() {
+    let size = 4 * CHUNK as usize;
+    let limits = RingLimits { unpromised: size, window: size };
+    let mut writer = SharedWriter::create(size, size, limits, 7).unwrap();
+    let grant = writer.add_reader(0, 7, Arc::new(Doorbell::new(Waker::new().unwrap()))).unwrap();
+    let (ring, page) = (file(writer.file()), file(&grant.page));
+    let mut reader = SharedReader::open(&file(&ring).into(), &grant).unwrap();
+    let area = (1 + 4 + 256) * CHUNK;
+    assert_eq!(ring.metadata().unwrap().len(), area + 4 * CHUNK);
+
+    let needs = ReaderNeeds { stable: 7, promised: 7, paced: 7 };
+    let places = [1, 2].map(|byte| {
+        assert!(writer.make_room(1, needs));
+        let place = writer.attach_buffer(&[byte; 1000], needs).unwrap();
+        writer.commit(1);
+        place
+    });
+    assert_eq!(places, [area / 8 * 64, (area + 1024) / 8 * 64 + 1], "the first word, and the slot");
+    assert_eq!(words(&ring, area + 1024), [u64::from_ne_bytes([2; 8])]);
+    assert_eq!(words(&ring, 4608 * 8), [8, 9, 0], "each slot's record");
+
+    assert!(reader.peek().is_some());
+    reader.advance();
+    let view = reader.view(8, places[1], 1000).unwrap();
+    assert_eq!(words(&page, 16 * 8), [8], "the next record");
+    assert_eq!(words(&page, 32 * 8), [0, 1], "the pins");
+    drop(view);
+    assert_eq!(words(&page, 32 * 8), [0, 0]);
 }

@@ -1,4 +1,5 @@
 use std::os::fd::{AsFd, OwnedFd};
+use std::process::{Command, Stdio};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -12,7 +13,7 @@ const LIMITS: RingLimits = RingLimits { unpromised: 512 * KIB, window: 256 * KIB
 const KIB: usize = 1024;
 
 fn ring() -> SharedWriter {
-    SharedWriter::create(512 * KIB, LIMITS, 0).unwrap()
+    SharedWriter::create(512 * KIB, 0, LIMITS, 0).unwrap()
 }
 
 fn file_of(writer: &SharedWriter) -> OwnedFd {
@@ -22,7 +23,7 @@ fn file_of(writer: &SharedWriter) -> OwnedFd {
 fn reader(writer: &mut SharedWriter, first: u64) -> (SharedReader, Waker) {
     let waker = Waker::new().unwrap();
     let doorbell = Doorbell::new(waker.as_fd().try_clone_to_owned().unwrap().into());
-    let grant = writer.add_reader(first, Arc::new(doorbell)).unwrap();
+    let grant = writer.add_reader(0, first, Arc::new(doorbell)).unwrap();
     (SharedReader::open(&file_of(writer), &grant).unwrap(), waker)
 }
 
@@ -72,7 +73,7 @@ fn promised_records_stop_the_writer_and_all_arrive() {
 fn an_overrun_shows_as_record_numbers_pass_16_31_and_32_bits() {
     for edge in [1 << 16, 1 << 31, 1 << 32] {
         let first = edge - 500;
-        let mut writer = SharedWriter::create(512 * KIB, LIMITS, first).unwrap();
+        let mut writer = SharedWriter::create(512 * KIB, 0, LIMITS, first).unwrap();
         let (mut reader, _) = reader(&mut writer, first);
         (first..edge + 20).for_each(|number| assert!(write(&mut writer, number, UNPACED)));
         let seen: Vec<_> = std::iter::from_fn(|| read(&mut reader)).collect();
@@ -131,7 +132,7 @@ fn a_reader_can_neither_write_nor_resize_the_ring() {
 #[test]
 fn a_record_whose_number_could_overflow_a_sum_is_not_read() {
     for (first, is_read) in [(1 << 61, true), ((1 << 62) - 1, false), (u64::MAX - 10, false)] {
-        let mut writer = SharedWriter::create(512 * KIB, LIMITS, first).unwrap();
+        let mut writer = SharedWriter::create(512 * KIB, 0, LIMITS, first).unwrap();
         let (mut reader, _waker) = reader(&mut writer, first);
         assert!(writer.make_room(8, UNPACED));
         writer.commit(8);
@@ -143,7 +144,7 @@ fn a_record_whose_number_could_overflow_a_sum_is_not_read() {
 #[test]
 fn memory_that_could_shrink_is_refused() {
     let mut writer = ring();
-    let grant = writer.add_reader(0, Arc::new(Doorbell::new(Waker::new().unwrap()))).unwrap();
+    let grant = writer.add_reader(0, 0, Arc::new(Doorbell::new(Waker::new().unwrap()))).unwrap();
     let flags = rustix::fs::MemfdFlags::ALLOW_SEALING;
     let unsealed = rustix::fs::memfd_create("unsealed", flags).unwrap();
     let size = rustix::fs::fstat(writer.file()).unwrap().st_size;
@@ -173,4 +174,23 @@ fn descriptors_arrive_no_later_than_the_bytes_that_were_sent_with_them() {
         received += far.receive(&mut [0], &mut arrived).unwrap();
     }
     assert_eq!((passed.len(), arrived.count()), (0, 40));
+}
+
+#[test]
+fn the_buffers_that_a_process_views_are_freed_when_it_exits() {
+    let mut process = Command::new("cat").stdin(Stdio::piped()).spawn().unwrap();
+    let mut writer = SharedWriter::create(512 * KIB, 512 * KIB, LIMITS, 0).unwrap();
+    let doorbell = Doorbell::new(Waker::new().unwrap()).of_process(process.id());
+    let grant = writer.add_reader(0, 0, Arc::new(doorbell)).unwrap();
+    let reader = SharedReader::open(&file_of(&writer), &grant).unwrap();
+    let _views = [0, 1].map(|record| {
+        assert!(writer.make_room(1, UNPACED));
+        let place = writer.attach_buffer(&vec![1; 256 * KIB], UNPACED).unwrap();
+        writer.commit(1);
+        reader.view(record, place, 256 * KIB).unwrap()
+    });
+    drop(reader);
+    assert!(writer.lend_buffer(KIB, UNPACED).is_none());
+    process.wait().unwrap();
+    assert!(writer.lend_buffer(256 * KIB, UNPACED).is_some());
 }

@@ -66,6 +66,7 @@ pub use api::publisher::Publisher;
 pub use api::subscriber::Subscriber;
 pub use api::subscription::{Order, Subscription};
 pub use api::views::Views;
+pub use api::wait_any::Waitable;
 #[cfg(feature = "metrics")]
 #[doc(hidden)]
 pub use diagnostics::metrics::{MetricsPort, MetricsServer};
@@ -84,6 +85,7 @@ pub use io::fuzz_link;
 pub use io::interface_info::InterfaceInfo;
 pub use runtime::feeds::Fed;
 pub use runtime::queues::event::{End, Event, Loss, Message, Start};
+pub use runtime::queues::message_view::MessageView;
 pub use runtime::queues::view_queue::View;
 pub use runtime::shutdown::Outcome;
 #[cfg(feature = "services")]

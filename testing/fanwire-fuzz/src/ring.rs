@@ -26,8 +26,8 @@ pub fn seeds() -> Vec<Vec<u8>> {
 /// A real ring with a few records, and the grant for its reader.
 fn written(input: &mut Input<'_>) -> (SharedWriter, ReaderGrant) {
     let limits = RingLimits { unpromised: SLOTS * CHUNK, window: SLOTS * CHUNK };
-    let mut writer = SharedWriter::create(SLOTS * CHUNK, limits, 0).unwrap();
-    let grant = writer.add_reader(0, Arc::new(Doorbell::new(Waker::new().unwrap()))).unwrap();
+    let mut writer = SharedWriter::create(SLOTS * CHUNK, 0, limits, 0).unwrap();
+    let grant = writer.add_reader(0, 0, Arc::new(Doorbell::new(Waker::new().unwrap()))).unwrap();
     // A reader can write anything into its page.
     let page = File::from(grant.page.try_clone().unwrap());
     for _ in 0..input.below(12) {

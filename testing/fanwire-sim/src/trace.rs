@@ -76,7 +76,7 @@ fn frame(frame: Frame<'_>) -> String {
 pub(crate) fn delivery(delivery: &Delivery<'_>) -> String {
     match delivery {
         Delivery::Run(run) => format!("messages {}..{}", run.seq, run.end()),
-        Delivery::Message { seq, data } => format!("message {seq} of {} bytes", data.len()),
+        Delivery::Message { seq, data, .. } => format!("message {seq} of {} bytes", data.len()),
         other => format!("{other:?}"),
     }
 }

@@ -8,14 +8,15 @@ import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cache
-from typing import Literal, Self, TypedDict, Unpack, overload
+from typing import Any, Literal, Self, TypedDict, TypeVar, Unpack, overload
 
 from . import _native
-from ._map import Map
+from ._map import Map, Watcher
 from ._native import Feed, Message
 from ._publisher import Publisher
 from ._requests import Replies, Reply, Responder, ask_async
 from ._settings import SettingValue, as_texts, policy_texts
+from ._stream import Stream
 from ._subscriber import Subscriber
 from ._types import Data, Time
 from ._views import Views
@@ -38,6 +39,8 @@ _EXIT_TIMEOUT = 0.5
 # The most seconds between two polls of a condition that has no wake-up.
 _MAX_POLL_INTERVAL = 0.02
 
+_Waitable = TypeVar("_Waitable", bound=Subscriber[Any] | Responder | Replies | Watcher)
+
 
 class _Options(TypedDict, total=False):
     passive: bool
@@ -45,6 +48,7 @@ class _Options(TypedDict, total=False):
     order: Literal["sequence", "arrival"]
     max_delay: Time | None
     history: int | None
+    zero_copy: bool
 
 
 class Node:
@@ -140,6 +144,7 @@ class Node:
         order: Literal["sequence", "arrival"] = "sequence",
         max_delay: Time | None = None,
         history: int | None = None,
+        zero_copy: bool = False,
     ) -> Subscriber[Event]:
         """Subscribes to topics. In a pattern, `*` is one part of a name and a final `**` the rest.
         There may be none, until `Subscriber.add_patterns`.
@@ -150,6 +155,7 @@ class Node:
         order: with "arrival", a message does not wait behind one that is being repaired.
         max_delay: give up on a gap after this long, in place of the node's setting.
         history: begin each topic with up to this many retained messages, in place of the setting.
+        zero_copy: leave large messages from this host in shared memory, for `Message.view`.
 
         Raises `InvalidNameError`, `LimitError`, or `ConflictError` for `latest` with the order
         "arrival".
@@ -163,6 +169,7 @@ class Node:
             order=order,
             max_delay=max_delay,
             history=history,
+            zero_copy=zero_copy,
         )
         for pattern in patterns:
             warn_of_foreign_wildcard(pattern)
@@ -284,6 +291,17 @@ class Node:
         Raises `InvalidNameError`.
         """
         return self._node.explain_silence(patterns)
+
+    def wait_any(self, *sources: _Waitable, timeout: Time | None = None) -> _Waitable:
+        """Waits until one of this node's subscribers, responders, replies or watchers has something
+        to receive, and returns that one. Those that stay ready are returned in turn.
+
+        Raises `TimedOutError`, or `ConflictError` for a source of another node.
+        """
+        if len({id(source) for source in sources}) < len(sources):
+            raise ValueError("a source is given twice; give each once")
+        natives = [it._source if isinstance(it, Stream) else it for it in sources]
+        return sources[self._node.wait_any(natives, timeout)]
 
     def drive(self) -> None:
         """Gives a node with `reactor="caller"` a duty cycle, as receiving and publishing do."""

@@ -2,8 +2,9 @@
 
 use std::ffi::{c_char, c_void};
 use std::ptr;
+use std::time::Duration;
 
-use fanwire::Publisher;
+use fanwire::{Claim, Publisher};
 
 use super::arguments::{array, id, out, required, text, write_handle};
 use super::call;
@@ -27,6 +28,15 @@ pub enum Commit {
     Now = 1,
     /// Publish it, as `fanwire_publish_more` does.
     More = 2,
+}
+
+/// Part of a message.
+#[repr(C)]
+pub struct Part {
+    /// The part's bytes.
+    pub data: *const c_void,
+    /// The length of `data`.
+    pub size: usize,
 }
 
 /// Writes a message of `size` bytes, and returns a `fanwire_commit`.
@@ -98,6 +108,29 @@ pub unsafe extern "C" fn fanwire_publish_more(
     })
 }
 
+/// As `fanwire_publish`, for one message that is made of `count` parts, such as a header and a body.
+/// Errors: FANWIRE_TIMED_OUT, FANWIRE_TOO_LARGE.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn fanwire_publish_parts(
+    publisher: *mut PublisherHandle,
+    parts: *const Part,
+    count: usize,
+    timeout_ns: u64,
+) -> Status {
+    call(|| {
+        // SAFETY: the header's contract.
+        let parts: Vec<&[u8]> = unsafe {
+            let bytes = |part: &Part| array(part.data.cast(), part.size, "a part's data");
+            array(parts, count, "parts")?.iter().map(bytes).collect::<Result<_, _>>()?
+        };
+        let mut publisher = handle::enter::<Publisher>(id(publisher))?;
+        wait_in_slices(&publisher.liveness(), duration(timeout_ns), |slice| match slice.is_zero() {
+            true => publisher.try_publish_parts(&parts),
+            false => publisher.publish_parts_timeout(&parts, slice),
+        })
+    })
+}
+
 /// Lends `fill` `size` zeroed bytes to write a message in, which saves a copy. The node waits for
 /// `fill`, so it must be quick and leave the node's handles alone.
 /// Errors: FANWIRE_TIMED_OUT, FANWIRE_TOO_LARGE.
@@ -109,15 +142,55 @@ pub unsafe extern "C" fn fanwire_claim(
     fill: OnClaim,
     context: *mut c_void,
 ) -> Status {
+    // SAFETY: the header's contract.
+    unsafe {
+        fill_claim(publisher, timeout_ns, fill, context, |publisher, slice| match slice.is_zero() {
+            true => publisher.try_claim(size),
+            false => publisher.claim_timeout(size, slice),
+        })
+    }
+}
+
+/// As `fanwire_claim`, but a buffer in shared memory is not cleared, and may hold parts of this
+/// node's earlier messages. So on one host, a loan takes no longer for being large.
+/// Errors: FANWIRE_TIMED_OUT, FANWIRE_TOO_LARGE.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn fanwire_loan(
+    publisher: *mut PublisherHandle,
+    size: usize,
+    timeout_ns: u64,
+    fill: OnClaim,
+    context: *mut c_void,
+) -> Status {
+    // SAFETY: the header's contract.
+    unsafe {
+        fill_claim(publisher, timeout_ns, fill, context, |publisher, slice| match slice.is_zero() {
+            true => publisher.try_loan(size),
+            false => publisher.loan_timeout(size, slice),
+        })
+    }
+}
+
+/// With no time to wait, `open` must use a `try_` call. Only its refusal makes an event loop come
+/// back to try again.
+///
+/// # Safety
+///
+/// The header's contract.
+#[inline]
+unsafe fn fill_claim(
+    publisher: *mut PublisherHandle,
+    timeout_ns: u64,
+    fill: OnClaim,
+    context: *mut c_void,
+    open: impl Fn(&mut Publisher, Duration) -> fanwire::Result<Claim<'_>>,
+) -> Status {
     call(|| {
         let fill = required(fill, "fill")?;
         let mut publisher = handle::enter::<Publisher>(id(publisher))?;
         wait_in_slices(&publisher.liveness(), duration(timeout_ns), |slice| {
-            // Only a refused `try_` call makes an event loop come back to try again.
-            let mut claim = match slice.is_zero() {
-                true => publisher.try_claim(size)?,
-                false => publisher.claim_timeout(size, slice)?,
-            };
+            let mut claim = open(&mut publisher, slice)?;
+            let size = claim.len();
             // SAFETY: the header's contract; the claim has `size` bytes.
             match nodes::run_callback(|| unsafe { fill(context, claim.as_mut_ptr().cast(), size) })
             {

@@ -5,11 +5,12 @@ use std::ptr;
 
 use fanwire::{EndReason, Event, Patterns, Subscriber};
 
-use super::arguments::{id, out, required, text, texts, write_handle};
+use super::arguments::{array, id, out, required, text, texts, write_handle};
 use super::call;
 use super::node::NodeHandle;
 use crate::error::{CallError, Result, Status};
 use crate::handle::{self, kind};
+use crate::wait_any::{LanguageSubscriber, wait_any};
 use crate::waiting::{duration, wait_in_slices};
 use crate::{nodes, subscribing};
 
@@ -83,6 +84,12 @@ struct CSubscriber {
 }
 
 kind!(CSubscriber, 4, "subscriber");
+
+impl LanguageSubscriber for CSubscriber {
+    fn waitable(&mut self) -> Option<&mut Subscriber> {
+        Some(&mut self.subscriber)
+    }
+}
 
 /// The last event's topic, with a NUL after it.
 struct TopicName(Vec<u8>);
@@ -223,6 +230,32 @@ pub unsafe extern "C" fn fanwire_poll(
         count.write(handled);
     }
     status
+}
+
+/// Waits up to `timeout_ns` until one of the node's `handles` has something to receive, and leaves
+/// its index in `ready`. Each is a subscriber, a responder, replies or a watcher. It takes nothing,
+/// and names handles that stay ready in turn. It counts as a call on each subscriber, so the last
+/// event of each is no longer valid.
+/// Errors: FANWIRE_TIMED_OUT.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn fanwire_node_wait_any(
+    node: *mut NodeHandle,
+    handles: *const *mut c_void,
+    count: usize,
+    timeout_ns: u64,
+    ready: *mut usize,
+) -> Status {
+    call(|| {
+        // SAFETY: the header's contract.
+        let (handles, ready) = unsafe { (array(handles, count, "handles")?, out(ready)) };
+        let ids: Vec<_> = handles.iter().map(|&handle| id(handle)).collect();
+        required(ready, "ready")?.write(wait_any::<CSubscriber>(
+            id(node),
+            &ids,
+            duration(timeout_ns),
+        )?);
+        Ok(())
+    })
 }
 
 /// Unsubscribes, and frees the subscriber.

@@ -135,3 +135,14 @@ unsafe fn buffer<'a>(address: jlong, length: i32) -> &'a mut [u8] {
     // SAFETY: the caller's promise.
     unsafe { std::slice::from_raw_parts_mut(start, length as usize) }
 }
+
+/// # Safety
+///
+/// Java keeps `length` bytes at `address` alive and unchanged for `'a`.
+#[inline]
+unsafe fn bytes<'a>(address: jlong, length: i32) -> &'a [u8] {
+    // SAFETY: the caller's promise.
+    unsafe {
+        std::slice::from_raw_parts(ptr::with_exposed_provenance(address as usize), length as usize)
+    }
+}

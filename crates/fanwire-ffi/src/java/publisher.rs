@@ -4,7 +4,7 @@ use fanwire::{Policy, Publisher};
 use jni_sys::{jboolean, jclass, jint, jlong};
 
 use super::packed::PackedReader;
-use super::{Bytes, Env, buffer, number, status};
+use super::{Bytes, Env, bytes, number, status};
 use crate::error::Result;
 use crate::waiting::duration;
 use crate::{handle, publishing};
@@ -45,7 +45,7 @@ unsafe extern "system" fn Java_fanwire_Native_publish(
     timeout: u64,
 ) -> jlong {
     // SAFETY: the module's contract.
-    let data = unsafe { buffer(address, length) };
+    let data = unsafe { bytes(address, length) };
     status(|| {
         publishing::publish(&mut handle::enter(publisher)?, data, more_follows, duration(timeout))
     })
@@ -65,7 +65,7 @@ unsafe extern "system" fn Java_fanwire_Native_publishBatch(
     timeout: u64,
 ) -> jlong {
     // SAFETY: the module's contract.
-    let batch = unsafe { &*buffer(address, length) };
+    let batch = unsafe { bytes(address, length) };
     number(|| {
         let mut publisher = handle::enter::<Publisher>(publisher)?;
         if batch.is_empty() && !more_follows {

@@ -7,6 +7,8 @@ use super::batch::{EventBatch, Spill};
 use super::{Bytes, Env, buffer, number, status};
 use crate::error::Result;
 use crate::handle::{self, kind};
+use crate::wait_any::{LanguageSubscriber, wait_any};
+use crate::waiting::duration;
 use crate::{nodes, subscribing};
 
 /// However small the last events were, no more events than this are taken before the room left is
@@ -21,6 +23,12 @@ struct JavaSubscriber {
 }
 
 kind!(JavaSubscriber, 6, "subscriber");
+
+impl LanguageSubscriber for JavaSubscriber {
+    fn waitable(&mut self) -> Option<&mut Subscriber> {
+        self.spill.is_empty().then_some(&mut self.subscriber)
+    }
+}
 
 impl JavaSubscriber {
     /// Returns the batch's length. If that is more than the buffer's, nothing was written.
@@ -105,6 +113,20 @@ unsafe extern "system" fn Java_fanwire_Native_poll(
             0
         };
         Ok(length as u64)
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "system" fn Java_fanwire_Native_awaitAny(
+    env: Env,
+    _: jclass,
+    node: u64,
+    handles: Bytes,
+    timeout: u64,
+) -> jlong {
+    env.unpack(handles, |mut packed| {
+        let ids: Vec<_> = (0..packed.number()?).map(|_| packed.number()).collect::<Result<_>>()?;
+        Ok(wait_any::<JavaSubscriber>(node, &ids, duration(timeout))? as u64)
     })
 }
 

@@ -10,6 +10,9 @@ pub const MAX_DIRECT: usize = 1 << 30;
 pub const MAX_TOPICS: usize = 1 << 20;
 /// The different policies among one node's topics.
 pub const MAX_POLICIES: usize = 64;
+
+/// A longer message goes through a buffer of a ring, and a shorter one through its records.
+pub const MAX_RECORD_MESSAGE: usize = 0x7FFF;
 /// The patterns in all of one node's subscriptions.
 pub const MAX_PATTERNS: usize = 16_384;
 /// The other nodes that one node keeps track of.

@@ -1,5 +1,6 @@
 //! Whole messages on their way to a queue: borrowed from a packet, or copied for later.
 
+use std::any::Any;
 use std::ops::Range;
 
 use super::sink::Delivery;
@@ -12,11 +13,12 @@ use crate::wire::Run;
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Messages<'a> {
     Run(Run<'a>),
-    /// One message that came in fragments.
-    Reassembled {
+    /// One message that came in fragments, or in a buffer of a ring.
+    Large {
         topic: TopicId,
         seq: u64,
         data: &'a [u8],
+        buffer: Option<&'a dyn Any>,
     },
 }
 
@@ -25,7 +27,7 @@ impl<'a> Messages<'a> {
     pub fn topic(&self) -> TopicId {
         match *self {
             Self::Run(run) => run.topic,
-            Self::Reassembled { topic, .. } => topic,
+            Self::Large { topic, .. } => topic,
         }
     }
 
@@ -33,7 +35,7 @@ impl<'a> Messages<'a> {
     pub fn seqs(&self) -> Range<u64> {
         match *self {
             Self::Run(run) => run.seq..run.end(),
-            Self::Reassembled { seq, .. } => seq..seq + 1,
+            Self::Large { seq, .. } => seq..seq + 1,
         }
     }
 
@@ -50,7 +52,7 @@ impl<'a> Messages<'a> {
     pub(super) fn delivery_from(self, first: u64) -> Delivery<'a> {
         match self {
             Self::Run(run) => Delivery::Run(run.from(first)),
-            Self::Reassembled { seq, data, .. } => Delivery::Message { seq, data },
+            Self::Large { seq, data, buffer, .. } => Delivery::Message { seq, data, buffer },
         }
     }
 }
@@ -60,7 +62,7 @@ impl<'a> Messages<'a> {
 pub(super) struct Spilled {
     topic: TopicId,
     seq: u64,
-    /// `None` for a reassembled message.
+    /// `None` for a large message.
     count: Option<u16>,
     bytes: Box<[u8]>,
     pub transport: Transport,
@@ -72,7 +74,7 @@ impl Spilled {
     pub fn new(messages: Messages<'_>, transport: Transport, budget: &Budget) -> Option<Self> {
         let (topic, seq, count, bytes) = match messages {
             Messages::Run(run) => (run.topic, run.seq, Some(run.count), run.bytes),
-            Messages::Reassembled { topic, seq, data } => (topic, seq, None, data),
+            Messages::Large { topic, seq, data, .. } => (topic, seq, None, data),
         };
         // `Self` counts twice, as the deque that holds it may be half empty.
         let charge = budget.try_charge(2 * size_of::<Self>() + heap_size(bytes.len()))?;
@@ -87,7 +89,7 @@ impl Spilled {
         let (topic, seq, bytes) = (self.topic, self.seq, &*self.bytes);
         match self.count {
             Some(count) => Messages::Run(Run { topic, seq, count, bytes }),
-            None => Messages::Reassembled { topic, seq, data: bytes },
+            None => Messages::Large { topic, seq, data: bytes, buffer: None },
         }
     }
 }

@@ -1,5 +1,6 @@
 //! The interface between the protocol and the application's queues.
 
+use std::any::Any;
 use std::fmt;
 
 use crate::base::ids::{NodeId, SubscriptionId};
@@ -46,10 +47,12 @@ pub enum Delivery<'a> {
     },
     /// Whole messages with consecutive sequence numbers, still in their wire form.
     Run(Run<'a>),
-    /// A message that was reassembled from fragments.
+    /// A message that was reassembled from fragments, or that lies in a buffer of a ring.
     Message {
         seq: u64,
         data: &'a [u8],
+        /// The ring's handle of that buffer, through which a sink can keep the message with no copy.
+        buffer: Option<&'a dyn Any>,
     },
     /// The messages from `first` to `last`, both included, will not be delivered.
     Loss {

@@ -6,10 +6,11 @@ use super::endpoint::Endpoint;
 use crate::base::ids::{NodeId, TopicId};
 use crate::base::policy::TopicPolicy;
 use crate::base::time::Time;
-use crate::lane::tx::Backlog;
+use crate::lane::tx::{Backlog, LaneKind};
 use crate::session::publisher::{
     Claim, DirectSend, Outbound, PublishError, Readiness, TopicError, WhenFull,
 };
+use crate::transport::ring::{RingNeeds, RingWriter};
 
 /// A longer message shares no lane with a subscription that does not want it. This much takes 21 ms
 /// at 100 Mbit/s.
@@ -107,6 +108,17 @@ impl<'a> PublishPath<'a> {
         self.0.outbound.data_plane.claim(topic, len)
     }
 
+    /// For a large message that is to be written in place: fails as [`PublishPath::claim`] would, or
+    /// else gives a ring of the topic that may lend a buffer. Publishing that buffer copies nothing.
+    pub fn ring_for_buffer(
+        mut self,
+        topic: TopicId,
+        len: usize,
+    ) -> Result<Option<(&'a mut dyn RingWriter, RingNeeds)>, PublishError> {
+        self.prepare(topic, len);
+        self.0.outbound.data_plane.ring_for_buffer(topic, len)
+    }
+
     pub fn claimed_mut(self, claim: &Claim) -> &'a mut [u8] {
         self.0.outbound.data_plane.claimed_mut(claim)
     }
@@ -187,6 +199,11 @@ impl<'a> Publications<'a> {
 
     pub fn max_message(self) -> usize {
         self.0.data_plane.max_message()
+    }
+
+    /// Whether some subscriber of the topic reads it from shared memory.
+    pub fn has_ring(self, topic: TopicId) -> bool {
+        self.0.router().lanes_of(topic).any(|lane| lane.kind() == LaneKind::Ring)
     }
 
     pub fn backlog(self, topic: TopicId) -> Backlog {

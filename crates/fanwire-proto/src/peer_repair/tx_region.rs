@@ -263,7 +263,7 @@ impl TxRegion {
                 && let Some((received, credit)) = ack.bounds(rank, member.binding)
                 && received <= sent
             {
-                receiver.on_aggregate_ack(received, credit, sent);
+                receiver.on_lower_bounds(received, credit, sent);
             }
         }
     }

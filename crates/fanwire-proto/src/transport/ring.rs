@@ -7,6 +7,7 @@ use std::fmt::Debug;
 use crate::base::allowance::Allowance;
 use crate::base::config::Config;
 use crate::base::ids::{LaneId, SessionId};
+use crate::wire::BufferFrame;
 
 /// A reader reports after this many bytes, so a window must hold a few times as many.
 pub(crate) const REPORT_BYTES: usize = 256 << 10;
@@ -23,13 +24,16 @@ pub struct RingSize {
     pub unpromised: usize,
     /// How far the writer may be ahead of a reader that sets the pace.
     pub window: usize,
+    /// The most that the buffers of large messages hold.
+    pub buffers: usize,
 }
 
 impl RingSize {
     pub fn new(config: &Config) -> Self {
         let unpromised = (config.memory / 8).clamp(8 * REPORT_BYTES, 16 << 20);
         let capacity = unpromised.max(Allowance::share_of(config.total_backlog()).bytes());
-        Self { capacity, unpromised, window: (unpromised / 4).max(4 * REPORT_BYTES) }
+        let window = (unpromised / 4).max(4 * REPORT_BYTES);
+        Self { capacity, unpromised, window, buffers: config.memory / 4 }
     }
 }
 
@@ -65,12 +69,32 @@ pub trait RingWriter: Any + Debug + Send {
     fn oldest(&self) -> u64;
     /// About how many bytes the records from this one on take.
     fn bytes_from(&self, record: u64) -> usize;
+    /// Gives the next record a buffer that holds `data`, and returns the place that the record must
+    /// name. `None` if there is no buffer for it.
+    fn attach_buffer(&mut self, _data: &[u8], _needs: RingNeeds) -> Option<u64> {
+        None
+    }
+    /// The part of `bytes_from` that lies in buffers.
+    fn buffered_from(&self, _record: u64) -> usize {
+        0
+    }
+    /// Whether the buffers of the records from `paced` on fill the window.
+    fn are_buffers_full(&self, _paced: u64) -> bool {
+        false
+    }
+    /// Visits the first record that each session's reader has not read.
+    fn positions(&self, _visit: &mut dyn FnMut(SessionId, u64)) {}
 }
+
+pub type BufferReader<'a> = &'a mut dyn FnMut(&[u8], &dyn Any);
 
 pub trait RingReader: Debug + Send {
     /// The next record and its number. Numbers jump when the reader has been overrun.
     fn peek(&mut self) -> Option<(u64, &[u8])>;
     fn advance(&mut self);
+    /// Lends the bytes of a record's buffer, and a handle through which a sink can keep them. It
+    /// does nothing if the writer has taken the buffer back.
+    fn with_buffer(&self, _record: u64, _frame: &BufferFrame, _read: BufferReader<'_>) {}
     /// Asks to have the node run at the next record. Returns false if there may be one already.
     fn prepare_sleep(&mut self) -> bool;
 }

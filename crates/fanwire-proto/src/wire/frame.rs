@@ -26,6 +26,7 @@ const BARRIER: u8 = 4;
 const VIEW: u8 = 5;
 const FLAGGED_RUN: u8 = 6;
 const MAX_STALL: u8 = 7;
+const BUFFER: u8 = 8;
 const BEGIN: u8 = 16;
 const AWAIT: u8 = 17;
 const LEAVE: u8 = 18;
@@ -68,6 +69,33 @@ pub(crate) fn start_fragment(fragment: &Fragment<'_>, out: &mut Vec<u8>) {
     out[1..FRAME_HEADER].copy_from_slice(&len.to_le_bytes());
 }
 
+/// A message that lies in one of a ring's buffers. The frame is alone in its record.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct BufferFrame {
+    pub topic: TopicId,
+    pub seq: u64,
+    pub len: usize,
+    /// Only the ring knows what this means.
+    pub place: u64,
+}
+
+impl BufferFrame {
+    pub(crate) const MAX_LEN: usize = FRAME_HEADER + 5 + 9 + 4 + 9;
+
+    #[inline]
+    pub(crate) fn in_record(record: &[u8]) -> Option<Self> {
+        match record.first() {
+            Some(&BUFFER) => Self::decode_first(Frames(record)),
+            _ => None,
+        }
+    }
+
+    #[cold]
+    fn decode_first(mut frames: Frames<'_>) -> Option<Self> {
+        if let Frame::Buffer(frame) = frames.next()? { Some(frame) } else { None }
+    }
+}
+
 /// Begins one subscriber's side of a barrier.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Begin {
@@ -88,6 +116,7 @@ pub struct Begin {
 pub enum Frame<'a> {
     Run(Run<'a>),
     Fragment(Fragment<'a>),
+    Buffer(BufferFrame),
     /// A new topic, whose first message has sequence number 1.
     Bind {
         topic: TopicId,
@@ -185,6 +214,12 @@ impl<'a> Frame<'a> {
                 let (total, offset) = (total as usize, offset as usize);
                 Self::Fragment(Fragment { topic, seq, total, offset, bytes: body })
             }
+            BUFFER => {
+                let (topic, seq) = (read(input)?, read_varint(input)?);
+                let (len, place) = (read_varint(input)?, read_varint(input)?);
+                require(seq > 0 && len <= MAX_MESSAGE as u64)?;
+                Self::Buffer(BufferFrame { topic, seq, len: len as usize, place })
+            }
             BIND => Self::Bind { topic: read(input)?, name: read_topic(input)? },
             BARRIER => Self::Barrier { barrier: read(input)?, sessions: read(input)? },
             VIEW => Self::RegionView(read(input)?),
@@ -254,6 +289,10 @@ impl<'a> Frame<'a> {
                 fragment.put_fields(out);
                 out.extend_from_slice(fragment.bytes);
                 FRAGMENT
+            }
+            Self::Buffer(BufferFrame { topic, seq, len, place }) => {
+                put!(out; topic, Varint(seq), Varint(len as u64), Varint(place));
+                BUFFER
             }
             Self::Bind { topic, name } => {
                 put!(out; topic, name);

@@ -25,7 +25,7 @@ pub use aggregate_ack::{AggregateAck, FastestMember, Minimum, RankSet, ViewId};
 pub use direct::DirectFragment;
 pub use encrypted::{Channel, Envelope, Incarnation, KeyHandshake, KeyHint, Series, UserEnvelope};
 pub use field::Malformed;
-pub use frame::{Begin, Fragment, Frame, Frames};
+pub use frame::{Begin, BufferFrame, Fragment, Frame, Frames};
 pub use header::{Header, Rejected, VERSION, other_version};
 pub use history::{Fetch, Retained, Span};
 pub(crate) use hold::HOLD_LIFETIME;

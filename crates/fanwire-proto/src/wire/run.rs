@@ -3,6 +3,7 @@
 use super::field::{Field, Malformed, Varint, put, read, read_varint, require};
 use super::header::FRAME_HEADER;
 use crate::base::ids::TopicId;
+use crate::base::limits::MAX_RECORD_MESSAGE;
 
 /// The kind of the frame.
 pub(super) const RUN: u8 = 1;
@@ -11,7 +12,7 @@ pub(super) const RUN: u8 = 1;
 pub(crate) const MAX_RUN_HEADER: usize = FRAME_HEADER + 2 + 5 + 9;
 
 /// The longest message that a length prefix can describe.
-pub(crate) const MAX_RUN_MESSAGE: usize = 0x7FFF;
+pub(crate) const MAX_RUN_MESSAGE: usize = MAX_RECORD_MESSAGE;
 
 /// Says which messages a frame carries. A reader that cannot decode the rest of the frame still
 /// knows what it has lost.
@@ -128,7 +129,7 @@ pub(crate) fn put_prefix(message: usize, out: &mut Vec<u8>) {
 }
 
 /// Puts a message's length at the front of `room`, and returns the rest.
-#[inline]
+#[inline(always)]
 pub(crate) fn write_prefix(message: usize, room: &mut [u8]) -> &mut [u8] {
     let (prefix, rest) = room.split_at_mut(prefix_len(message));
     match prefix {
@@ -139,7 +140,7 @@ pub(crate) fn write_prefix(message: usize, room: &mut [u8]) -> &mut [u8] {
 }
 
 /// As `copy_from_slice`, without a call for the sizes at which the call is most of the cost.
-#[inline]
+#[inline(always)]
 pub(crate) fn copy_message(room: &mut [u8], data: &[u8]) {
     #[inline(always)]
     fn both_ends<const N: usize>(room: &mut [u8], data: &[u8]) {

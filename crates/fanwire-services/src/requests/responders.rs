@@ -347,7 +347,7 @@ mod tests {
             let stream =
                 StreamName { subscription: RESPONDER, source: ASKER.into(), topic: REQUEST };
             self.check_suspend();
-            let delivery = Delivery::Message { seq: id, data: &data };
+            let delivery = Delivery::Message { seq: id, data: &data, buffer: None };
             assert!(self.queues.offer(self.now, stream, delivery, &mut self.direct));
         }
 

@@ -18,6 +18,8 @@ pub(super) trait SharedWords {
     /// With release ordering.
     fn store(&self, index: usize, value: u64);
     fn swap(&self, index: usize, value: u64) -> u64;
+    /// Wraps around, with acquire and release ordering.
+    fn add(&self, index: usize, value: u64);
     /// Sequentially consistent.
     fn fence();
 }
@@ -30,6 +32,8 @@ const DIRECTORY: usize = 2;
 // The words of a reader's page. A pin is a place plus one.
 const PIN: usize = 0;
 const ASLEEP: usize = 1;
+/// The reader's next record. It has a cache line of its own, as the writer reads `ASLEEP` often.
+pub(super) const POSITION: usize = 16;
 #[cfg(test)]
 pub(super) const PAGE_WORDS: usize = 2;
 const LEFT: u64 = u64::MAX;
@@ -163,6 +167,10 @@ impl WriteCursor {
 
     pub fn oldest(&self) -> u64 {
         self.live[0].first_record
+    }
+
+    pub fn next_record(&self) -> u64 {
+        self.next_record
     }
 
     /// The chunk that has a record, or else the nearest chunk.
@@ -347,6 +355,12 @@ impl ReadCursor {
         }
     }
 
+    /// The first record that has not been read.
+    #[inline]
+    pub fn position(&self) -> u64 {
+        self.owed
+    }
+
     fn find_chunk<W: SharedWords>(&mut self, ring: &W, page: &W) -> bool {
         for _ in 0..Self::TRIES {
             if self.state == ReadState::Broken {
@@ -424,6 +438,10 @@ mod tests {
 
         fn swap(&self, index: usize, value: u64) -> u64 {
             self.0[index].replace(value)
+        }
+
+        fn add(&self, index: usize, value: u64) {
+            self.0[index].update(|word| word.wrapping_add(value));
         }
 
         fn fence() {}

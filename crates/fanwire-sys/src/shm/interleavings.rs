@@ -1,9 +1,10 @@
-//! Runs the cursors under loom, which tries every order of two threads' steps.
+//! Runs the cursors and the pool of buffers under loom, which tries every order of two threads' steps.
 
 use loom::sync::Arc;
 use loom::sync::atomic::{AtomicU64, Ordering, fence};
 use loom::thread;
 
+use super::buffer_pool::{BufferPool, PoolLimits, SlotLayout};
 use super::cursors::{
     PAGE_WORDS, ReadCursor, ReaderNeeds, RingLayout, RingLimits, SharedWords, WriteCursor,
     take_wake_request,
@@ -27,6 +28,10 @@ impl<const FENCED: bool> SharedWords for Model<FENCED> {
 
     fn swap(&self, index: usize, value: u64) -> u64 {
         self.0[index].swap(value, Ordering::AcqRel)
+    }
+
+    fn add(&self, index: usize, value: u64) {
+        self.0[index].fetch_add(value, Ordering::AcqRel);
     }
 
     fn fence() {
@@ -121,6 +126,49 @@ fn race_a_sleeper<const FENCED: bool>() {
         let woken = take_wake_request(&shared.page);
         assert!(woken || !thread.join().unwrap(), "slept through a record");
     });
+}
+
+/// The area has room for two buffers of one word, and nothing is promised to the reader.
+fn reuse_a_buffer<const FENCED: bool>() {
+    const SLOTS: SlotLayout = SlotLayout { owners: 0, pins: 0 };
+    explore(|| {
+        let zeros = |words| Model::<FENCED>((0..words).map(|_| AtomicU64::new(0)).collect());
+        let shared = Arc::new(ModelRing { ring: zeros(17), page: zeros(2) });
+        let mut pool = BufferPool::new(SLOTS, PoolLimits { area: 8..17, unpromised: 2, window: 2 });
+        let mut write = |record: u64| {
+            let pages = std::iter::once(&shared.page);
+            let buffer = pool.take(1, UNPACED, &shared.ring, pages, |_| false).unwrap();
+            shared.ring.0[buffer.words.start].store(100 + record, Ordering::Relaxed);
+            pool.publish(buffer.slot, record, &shared.ring);
+            buffer
+        };
+        let first = write(0);
+        write(1);
+        let thread = thread::spawn({
+            let shared = shared.clone();
+            move || {
+                if SLOTS.pin(first.slot, 0, &shared.ring, &shared.page) {
+                    let word = shared.ring.0[first.words.start].load(Ordering::Relaxed);
+                    assert_eq!(word, 100, "overwritten");
+                    SLOTS.unpin(first.slot, &shared.page);
+                }
+            }
+        });
+        write(2);
+        write(3);
+        thread.join().unwrap();
+    });
+}
+
+#[test]
+fn a_reader_gets_a_whole_buffer_or_none_and_never_stops_the_writer() {
+    reuse_a_buffer::<true>();
+}
+
+#[test]
+#[should_panic(expected = "overwritten")]
+fn without_the_fences_a_buffer_is_overwritten_under_its_view() {
+    reuse_a_buffer::<false>();
 }
 
 #[test]

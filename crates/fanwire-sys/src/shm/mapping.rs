@@ -49,6 +49,12 @@ impl Mapping {
         self.0.as_mut_ptr().wrapping_add(words.start * 8)
     }
 
+    /// The index of the word that begins at `address`, if one does.
+    pub fn word_at(&self, address: *const u8) -> Option<usize> {
+        let offset = address.addr().checked_sub(self.0.as_ptr().addr())?;
+        (offset < self.0.len() && offset.is_multiple_of(8)).then_some(offset / 8)
+    }
+
     /// Starts to fetch the words' cache lines, so that the misses overlap.
     #[inline]
     pub fn prefetch(&self, words: Range<usize>) {
@@ -82,7 +88,8 @@ impl Mapping {
     ///
     /// The mapping must be writable, and nobody else may use these words while the slice lives.
     #[inline]
-    pub unsafe fn bytes_mut(&mut self, words: Range<usize>) -> &mut [u8] {
+    #[expect(clippy::mut_from_ref, reason = "the caller has these words to itself")]
+    pub unsafe fn bytes_mut(&self, words: Range<usize>) -> &mut [u8] {
         // SAFETY: as for `bytes`.
         unsafe { slice::from_raw_parts_mut(self.start_of(&words), words.len() * 8) }
     }
@@ -111,6 +118,11 @@ impl SharedWords for Mapping {
     #[inline]
     fn swap(&self, index: usize, value: u64) -> u64 {
         self.word(index).swap(value, Ordering::AcqRel)
+    }
+
+    #[inline]
+    fn add(&self, index: usize, value: u64) {
+        self.word(index).fetch_add(value, Ordering::AcqRel);
     }
 
     #[inline]

@@ -2,26 +2,38 @@
 //!
 //! The ring is a memfd that only its creator's mapping can write. Each reader has a second, small
 //! memfd, its *page*, in which it shows what it is reading and whether it sleeps. Neither file has
-//! a name, so both go with the last process that holds them. `cursors` has the logic, and `mapping`
-//! the memory. Of this crate's other modules, only `sync` is used.
+//! a name, so both go with the last process that holds them. A large message lies in a buffer behind
+//! the records. `cursors` and `buffer_pool` have the logic, and `mapping` and `buffers` the memory.
+//! Of this crate's other modules, only `sync` and `process` are used.
 
+mod buffer_pool;
+mod buffers;
 mod cursors;
 #[cfg(test)]
 mod interleavings;
 mod mapping;
 
+use std::ops::Range;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::{fmt, io};
 
-use self::cursors::{ReadCursor, RingLayout, WriteCursor};
+use rustix::io::Errno;
+use rustix::process::{Pid, test_kill_process};
+
+use self::buffer_pool::PoolLimits;
+pub use self::buffers::{BufferMut, BufferView, SealedBuffer};
+use self::buffers::{BufferWriter, ReaderMappings, SLOT_LAYOUT, WriterMapping};
+use self::cursors::{ReadCursor, RingLayout, SharedWords, WriteCursor};
 pub use self::cursors::{ReaderNeeds, RingLimits};
 use self::mapping::Mapping;
 use crate::sync::Waker;
 
 const CHUNK_WORDS: usize = 8192;
 const PAGE: usize = 4096;
+
+const MAX_BUFFER_CHUNKS: u32 = 1 << 14;
 
 /// The most readers of one ring. Each may keep one chunk out of use.
 const MAX_RING_READERS: usize = 256;
@@ -31,16 +43,23 @@ const MAX_RING_READERS: usize = 256;
 pub struct Doorbell {
     waker: Waker,
     dead: AtomicBool,
+    process: Option<Pid>,
 }
 
 impl Doorbell {
     /// `waker` is the reader's.
     pub fn new(waker: Waker) -> Self {
-        Self { waker, dead: AtomicBool::new(false) }
+        Self { waker, dead: AtomicBool::new(false), process: None }
     }
 
-    /// Frees the chunks that the process was reading. Call this only once the process has died or
-    /// dropped its readers, as a running reader would see its records change.
+    /// Names the reader's process, so that the buffers that it views are freed when it exits.
+    pub fn of_process(self, id: u32) -> Self {
+        Self { process: Pid::from_raw((id as i32).max(0)), ..self }
+    }
+
+    /// Frees the chunks that the process was reading, but not the buffers that it views. Call this
+    /// only once the process has died or dropped its readers, as a running reader would see its
+    /// records change.
     pub fn mark_dead(&self) {
         self.dead.store(true, Ordering::Release);
     }
@@ -48,6 +67,7 @@ impl Doorbell {
 
 #[derive(Debug)]
 struct ReaderLink {
+    tag: u64,
     page: Mapping,
     doorbell: Arc<Doorbell>,
 }
@@ -55,9 +75,14 @@ struct ReaderLink {
 /// The writing end of a ring.
 pub struct SharedWriter {
     file: OwnedFd,
-    ring: Mapping,
+    mapping: Arc<WriterMapping>,
     cursor: WriteCursor,
+    buffers: BufferWriter,
+    /// The size of the buffers' area, in chunks.
+    buffer_chunks: u32,
     readers: Vec<ReaderLink>,
+    /// The pages of readers that have gone, and whose processes may still have views of buffers.
+    former_readers: Vec<(Mapping, Option<Pid>)>,
 }
 
 /// What a reader needs besides the ring's own descriptor.
@@ -74,6 +99,8 @@ pub struct ReaderGrant {
 pub struct StartPosition {
     /// The chunks that the ring holds at once.
     pub slots: u32,
+    /// The size of the buffers' area, in chunks.
+    pub buffer_chunks: u32,
     /// The chunk to look in first.
     pub chunk: u64,
     /// The first record that the reader is owed.
@@ -84,23 +111,48 @@ fn layout(slots: usize) -> RingLayout {
     RingLayout { slots, spares: MAX_RING_READERS, chunk_words: CHUNK_WORDS }
 }
 
+/// The words of the buffers, with which the file ends.
+fn buffer_area(layout: RingLayout, chunks: u32) -> Range<usize> {
+    layout.words()..layout.words() + chunks as usize * CHUNK_WORDS
+}
+
 impl SharedWriter {
-    /// A ring that holds up to `capacity` bytes, with `limits` in bytes too. Memory is taken as it
-    /// is needed; without more, the ring holds less.
-    pub fn create(capacity: usize, limits: RingLimits, first_record: u64) -> io::Result<Self> {
+    /// A ring that holds up to `capacity` bytes in records and `buffer_capacity` in buffers, with
+    /// `limits` in bytes too. Memory is taken as it is needed; without more, the ring holds less.
+    pub fn create(
+        capacity: usize,
+        buffer_capacity: usize,
+        limits: RingLimits,
+        first_record: u64,
+    ) -> io::Result<Self> {
         let chunks = |bytes: usize| (bytes / (CHUNK_WORDS * 8)).clamp(2, RingLayout::MAX_SLOTS);
         let layout = layout(chunks(capacity));
         let explain = |error: io::Error| {
             let size = layout.words() * 8;
             io::Error::new(error.kind(), format!("a ring needs a memfd of {size} bytes: {error}"))
         };
-        let (file, ring) = Mapping::create(layout.words() * 8, false).map_err(explain)?;
+        let create = |chunks| {
+            Mapping::create(buffer_area(layout, chunks).end * 8, false).map(|it| (it, chunks))
+        };
+        // Under a limit on the size of files or of the address space, records alone will do.
+        let wanted = (buffer_capacity / (CHUNK_WORDS * 8)).min(MAX_BUFFER_CHUNKS as usize) as u32;
+        let ((file, ring), buffer_chunks) =
+            create(wanted).or_else(|_| create(0)).map_err(explain)?;
         mapping::allocate(&file, 0..layout.chunk_start(WriteCursor::FIRST_CHUNKS) * 8)
             .map_err(explain)?;
-        let limits =
-            RingLimits { unpromised: chunks(limits.unpromised), window: chunks(limits.window) };
-        let cursor = WriteCursor::new(layout, limits, first_record, &ring);
-        Ok(Self { file, ring, cursor, readers: Vec::new() })
+        let RingLimits { unpromised, window } = limits;
+        let in_chunks = RingLimits { unpromised: chunks(unpromised), window: chunks(window) };
+        let area = buffer_area(layout, buffer_chunks);
+        let in_words = PoolLimits { area, unpromised: unpromised / 8, window: window / 8 };
+        Ok(Self {
+            file,
+            cursor: WriteCursor::new(layout, in_chunks, first_record, &ring),
+            mapping: WriterMapping::new(ring),
+            buffers: BufferWriter::new(in_words),
+            buffer_chunks,
+            readers: Vec::new(),
+            former_readers: Vec::new(),
+        })
     }
 
     /// The descriptor from which readers map the ring. It cannot be written through.
@@ -108,23 +160,71 @@ impl SharedWriter {
         self.file.as_fd()
     }
 
-    /// Registers a reader that is owed every record from `record` on.
-    pub fn add_reader(&mut self, record: u64, doorbell: Arc<Doorbell>) -> io::Result<ReaderGrant> {
+    /// Registers a reader that is owed every record from `record` on. `tag` names it in
+    /// [`positions`](Self::positions).
+    pub fn add_reader(
+        &mut self,
+        tag: u64,
+        record: u64,
+        doorbell: Arc<Doorbell>,
+    ) -> io::Result<ReaderGrant> {
         self.remove_departed_readers();
         if self.readers.len() >= MAX_RING_READERS {
             return Err(io::Error::other(format!("a ring has at most {MAX_RING_READERS} readers")));
         }
         let (file, page) = Mapping::create(PAGE, true)?;
         mapping::allocate(&file, 0..PAGE)?;
-        self.readers.push(ReaderLink { page, doorbell });
+        self.readers.push(ReaderLink { tag, page, doorbell });
         let (slots, chunk) = (self.cursor.layout().slots as u32, self.cursor.chunk_of(record));
-        Ok(ReaderGrant { page: file, start: StartPosition { slots, chunk, record } })
+        let start = StartPosition { slots, buffer_chunks: self.buffer_chunks, chunk, record };
+        Ok(ReaderGrant { page: file, start })
     }
 
     fn remove_departed_readers(&mut self) {
-        self.readers.retain(|reader| {
-            !reader.doorbell.dead.load(Ordering::Acquire) && !cursors::has_left(&reader.page)
-        });
+        let has_gone = |reader: &mut ReaderLink| {
+            reader.doorbell.dead.load(Ordering::Acquire) || cursors::has_left(&reader.page)
+        };
+        let gone = self.readers.extract_if(.., has_gone);
+        self.former_readers.extend(gone.map(|reader| (reader.page, reader.doorbell.process)));
+        // If the id has gone to another process, the buffers are only kept for longer.
+        let has_exited = |process| test_kill_process(process) == Err(Errno::SRCH);
+        self.former_readers
+            .retain(|(page, it)| SLOT_LAYOUT.pins_any(page) && !it.is_some_and(has_exited));
+    }
+
+    /// Each reader's tag, and the first record that it says it has not read.
+    pub fn positions(&self) -> impl Iterator<Item = (u64, u64)> {
+        self.readers.iter().map(|reader| (reader.tag, reader.page.load(cursors::POSITION)))
+    }
+
+    /// Lends a buffer. `None` if the readers need too much of the area, or if it is too small.
+    pub fn lend_buffer(&mut self, len: usize, needs: ReaderNeeds) -> Option<BufferMut> {
+        self.remove_departed_readers();
+        let former = self.former_readers.iter().map(|(page, _)| page);
+        let pages = self.readers.iter().map(|reader| &reader.page).chain(former);
+        self.buffers.lend(len, needs, (&self.file, &self.mapping), pages)
+    }
+
+    /// Gives the next record a buffer with `data`, and returns the place that the record must name.
+    /// A sealed loan of this ring is not copied.
+    pub fn attach_buffer(&mut self, data: &[u8], needs: ReaderNeeds) -> Option<u64> {
+        let buffer = self.buffers.find_sealed(data, &self.mapping).or_else(|| {
+            let mut loan = self.lend_buffer(data.len(), needs)?;
+            loan.copy_from_slice(data);
+            Some(loan.seal().buffer.clone())
+        })?;
+        self.buffers.pool.publish(buffer.slot, self.cursor.next_record(), &self.mapping.ring);
+        Some(buffers::place_of(&buffer))
+    }
+
+    /// The size of the buffers of the records from this one on.
+    pub fn buffered_from(&self, record: u64) -> usize {
+        self.buffers.pool.words_from(record) * 8
+    }
+
+    /// Whether the writer should wait until the buffers from the record `paced` on have been read.
+    pub fn are_buffers_full(&self, paced: u64) -> bool {
+        self.buffers.pool.is_full(paced)
     }
 
     /// Makes sure that [`room`](Self::room) has at least `len` bytes. Returns false if the readers
@@ -146,7 +246,7 @@ impl SharedWriter {
             mapping::allocate(&self.file, bytes).is_ok()
         };
         let pages = self.readers.iter().map(|reader| &reader.page);
-        self.cursor.rotate(needs, &self.ring, pages, allocate)
+        self.cursor.rotate(needs, &self.mapping.ring, pages, allocate)
     }
 
     /// Where the next record goes. What is written here stays until it is committed.
@@ -154,21 +254,21 @@ impl SharedWriter {
     pub fn room(&mut self) -> &mut [u8] {
         // SAFETY: this mapping is the writable one. No reader reads beyond the last committed
         // record, and the chunk was taken only when no reader had it pinned.
-        unsafe { self.ring.bytes_mut(self.cursor.room()) }
+        unsafe { self.mapping.ring.bytes_mut(self.cursor.room()) }
     }
 
     /// As [`room`](Self::room), for reading back.
     #[inline]
     pub fn written(&self) -> &[u8] {
         // SAFETY: only `room` writes these bytes, and it needs `&mut self`.
-        unsafe { self.ring.bytes(self.cursor.room()) }
+        unsafe { self.mapping.ring.bytes(self.cursor.room()) }
     }
 
     /// Publishes the first `len` bytes of the room as a record, and wakes the readers that sleep.
     /// Panics if the room is shorter.
     #[inline]
     pub fn commit(&mut self, len: usize) {
-        self.cursor.commit(len, &self.ring);
+        self.cursor.commit(len, &self.mapping.ring);
         for reader in &self.readers {
             if cursors::take_wake_request(&reader.page) {
                 reader.doorbell.waker.wake();
@@ -181,9 +281,9 @@ impl SharedWriter {
         self.cursor.oldest()
     }
 
-    /// The size of the chunks that hold the records from this one on.
+    /// The size of the chunks and buffers that hold the records from this one on.
     pub fn bytes_from(&self, record: u64) -> usize {
-        self.cursor.chunks_from(record) * CHUNK_WORDS * 8
+        self.cursor.chunks_from(record) * CHUNK_WORDS * 8 + self.buffered_from(record)
     }
 }
 
@@ -196,19 +296,19 @@ impl fmt::Debug for SharedWriter {
 /// One reader's end of a ring. Records that it is too slow for show as a jump in their numbers.
 #[derive(Debug)]
 pub struct SharedReader {
-    ring: Mapping,
-    page: Mapping,
+    mappings: Arc<ReaderMappings>,
     cursor: ReadCursor,
 }
 
 impl SharedReader {
     /// Maps the files that the writer has sent, after checking that they cannot shrink.
     pub fn open(ring: &OwnedFd, grant: &ReaderGrant) -> io::Result<Self> {
-        let StartPosition { slots, chunk, record } = grant.start;
+        let StartPosition { slots, buffer_chunks, chunk, record } = grant.start;
         let layout = layout((slots as usize).clamp(2, RingLayout::MAX_SLOTS));
+        let area = buffer_area(layout, buffer_chunks.min(MAX_BUFFER_CHUNKS));
+        let ring = Mapping::open(ring, area.end * 8, false)?;
         Ok(Self {
-            ring: Mapping::open(ring, layout.words() * 8, false)?,
-            page: Mapping::open(&grant.page, PAGE, true)?,
+            mappings: ReaderMappings::new(ring, Mapping::open(&grant.page, PAGE, true)?, area)?,
             cursor: ReadCursor::new(layout, chunk, record),
         })
     }
@@ -217,13 +317,13 @@ impl SharedReader {
     /// [`advance`](Self::advance).
     #[inline]
     pub fn peek(&mut self) -> Option<(u64, &[u8])> {
-        let record = self.cursor.peek(&self.ring, &self.page)?;
+        let record = self.cursor.peek(&self.mappings.ring, &self.mappings.page)?;
         // The prefetch reaches the next header, which the caller reads before it hands this record
         // on.
-        self.ring.prefetch(record.words.start + 7..record.words.end + 8);
+        self.mappings.ring.prefetch(record.words.start + 7..record.words.end + 8);
         // SAFETY: the record is committed, and its chunk stays pinned until the next call, which
         // needs `&mut self`. The writer is a process of this user, and is trusted to respect pins.
-        let bytes = unsafe { self.ring.bytes(record.words) };
+        let bytes = unsafe { self.mappings.ring.bytes(record.words) };
         Some((record.number, &bytes[..record.len]))
     }
 
@@ -231,17 +331,23 @@ impl SharedReader {
     #[inline]
     pub fn advance(&mut self) {
         self.cursor.advance();
+        self.mappings.page.store(cursors::POSITION, self.cursor.position());
+    }
+
+    /// The buffer that a record names. `None` if the writer has taken it back.
+    pub fn view(&self, record: u64, place: u64, len: usize) -> Option<BufferView> {
+        BufferView::open(&self.mappings, record, place, len)
     }
 
     /// Asks the writer to ring the doorbell at the next record. Returns false if a record may be
     /// waiting already.
     pub fn prepare_sleep(&mut self) -> bool {
-        self.cursor.prepare_sleep(&self.ring, &self.page)
+        self.cursor.prepare_sleep(&self.mappings.ring, &self.mappings.page)
     }
 }
 
 impl Drop for SharedReader {
     fn drop(&mut self) {
-        cursors::leave(&self.page);
+        cursors::leave(&self.mappings.page);
     }
 }

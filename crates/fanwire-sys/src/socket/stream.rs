@@ -170,6 +170,15 @@ impl StreamSocket {
 
     /// Whether the other end of a local connection runs as this process's user.
     pub fn is_same_user(&self) -> bool {
+        self.peer_credentials().is_some_and(|it| it.uid == rustix::process::geteuid().as_raw())
+    }
+
+    /// The process at the other end of a local connection, or 0 if this one cannot see it.
+    pub fn peer_process(&self) -> u32 {
+        self.peer_credentials().map_or(0, |peer| peer.pid as u32)
+    }
+
+    fn peer_credentials(&self) -> Option<libc::ucred> {
         let mut peer = libc::ucred { pid: 0, uid: libc::uid_t::MAX, gid: 0 };
         let mut len = size_of_val(&peer) as libc::socklen_t;
         let fd = std::os::fd::AsRawFd::as_raw_fd(&self.0);
@@ -178,7 +187,7 @@ impl StreamSocket {
         // that of a peer in another PID namespace is 0.
         let failed =
             unsafe { libc::getsockopt(fd, libc::SOL_SOCKET, libc::SO_PEERCRED, into, &mut len) };
-        failed == 0 && peer.uid == rustix::process::geteuid().as_raw()
+        (failed == 0).then_some(peer)
     }
 
     /// Sends a prefix of `bytes` and returns its length, 0 if the socket is full. If any bytes are

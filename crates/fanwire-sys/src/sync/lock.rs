@@ -3,7 +3,7 @@
 //! An ordinary mutex is released with an atomic exchange, which waits until everything written
 //! under the mutex has reached the cache. This lock is released with a plain store. The price is
 //! that a release can overlook a waiter that has only just arrived, so waiters also wake on a
-//! timer.
+//! timer. A [`biased_lock`] spares its usual thread the other atomic exchange too.
 
 use std::hint;
 use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
@@ -12,10 +12,18 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 use lock_api::{GuardNoSend, RawMutex};
 use rustix::thread::futex::{self, Flags, Timespec};
 
+use super::bias::Bias;
+
 /// A mutex with a cheap release and no poisoning.
 pub type Lock<T> = lock_api::Mutex<RawLock, T>;
 /// Holds a [`Lock`].
 pub type LockGuard<'a, T> = lock_api::MutexGuard<'a, RawLock, T>;
+
+/// A lock that one thread takes far more often than any other. It is much cheaper for that thread,
+/// and now and then costs another a few microseconds.
+pub fn biased_lock<T>(value: T) -> Lock<T> {
+    Lock::from_raw(RawLock { bias: Bias::earned(), ..RawLock::INIT }, value)
+}
 
 /// Locks a standard mutex, and ignores poison. For data that a panic cannot leave half changed.
 pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
@@ -31,9 +39,19 @@ pub struct RawLock {
     held: AtomicBool,
     /// The futex word: 1 while a thread may be asleep on the lock.
     wanted: AtomicU32,
+    bias: Bias,
 }
 
 impl RawLock {
+    /// After `held` has been taken: returns whether this thread has the lock.
+    fn settle_bias(&self) -> bool {
+        let is_alone = self.bias.exclude();
+        if !is_alone || self.bias.count_use() {
+            self.held.store(false, Ordering::Release);
+        }
+        is_alone
+    }
+
     #[cold]
     fn lock_contended(&self) {
         loop {
@@ -60,9 +78,11 @@ impl RawLock {
 }
 
 // SAFETY: only the thread whose exchange finds `held` false gets the lock, and that exchange
-// acquires what the last holder released. `wanted` decides only who sleeps.
+// acquires what the last holder released. A thread with the bias gets it without `held`, but then
+// `Bias::exclude` fails for any other. `wanted` decides only who sleeps.
 unsafe impl RawMutex for RawLock {
-    const INIT: Self = Self { held: AtomicBool::new(false), wanted: AtomicU32::new(0) };
+    const INIT: Self =
+        Self { held: AtomicBool::new(false), wanted: AtomicU32::new(0), bias: Bias::never() };
 
     type GuardMarker = GuardNoSend;
 
@@ -73,14 +93,19 @@ unsafe impl RawMutex for RawLock {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn try_lock(&self) -> bool {
-        !self.held.swap(true, Ordering::Acquire)
+        self.bias.try_enter().unwrap_or_else(|| {
+            !self.held.swap(true, Ordering::Acquire)
+                && (!self.bias.is_possible() || self.settle_bias())
+        })
     }
 
-    #[inline]
+    #[inline(always)]
     unsafe fn unlock(&self) {
-        self.held.store(false, Ordering::Release);
+        if !self.bias.leave() {
+            self.held.store(false, Ordering::Release);
+        }
         if self.wanted.load(Ordering::Relaxed) != 0 {
             self.wake_waiters();
         }
@@ -107,6 +132,46 @@ mod tests {
         };
         thread::scope(|scope| (0..4).for_each(|_| drop(scope.spawn(|| (0..50_000).for_each(add)))));
         assert_eq!(total.into_inner(), 200_000);
+    }
+
+    #[test]
+    fn a_thread_that_revokes_the_bias_waits_for_its_holder() {
+        for _ in 0..200 {
+            let (pair, is_over) = (biased_lock([0_u64; 2]), AtomicBool::new(false));
+            let add = || {
+                let mut pair = pair.lock();
+                assert_eq!(pair[0], pair[1]);
+                pair[0] += 1;
+                hint::black_box(&mut *pair)[1] += 1;
+            };
+            let added = thread::scope(|scope| {
+                let favourite = scope.spawn(|| {
+                    (0..).take_while(|_| !is_over.load(Ordering::Relaxed)).map(|_| add()).count()
+                });
+                for _ in 0..8 {
+                    (0..2000).for_each(|_| hint::spin_loop());
+                    add();
+                }
+                is_over.store(true, Ordering::Relaxed);
+                favourite.join().unwrap() as u64 + 8
+            });
+            assert_eq!(pair.into_inner(), [added; 2]);
+        }
+    }
+
+    #[test]
+    fn a_biased_lock_is_held_against_its_own_thread_and_others() {
+        let lock = biased_lock(());
+        for _ in 0..300 {
+            let guard = lock.lock();
+            assert!(lock.try_lock().is_none());
+            drop(guard);
+        }
+        let is_free = || thread::scope(|s| s.spawn(|| lock.try_lock().is_some()).join().unwrap());
+        let guard = lock.lock();
+        assert!(!is_free() && !is_free() && lock.try_lock().is_none());
+        drop(guard);
+        assert!(is_free() && lock.try_lock().is_some());
     }
 
     #[test]

@@ -2,10 +2,12 @@
 //!
 //! It uses no other module of this crate.
 
+mod bias;
 mod lock;
 mod spsc;
 mod wait;
 
-pub use self::lock::{Lock, LockGuard, RawLock, lock};
+pub use self::bias::this_thread;
+pub use self::lock::{Lock, LockGuard, RawLock, biased_lock, lock};
 pub use self::spsc::{SpscGauge, SpscReader, SpscWriter, spsc_queue};
-pub use self::wait::{Epoll, PollSet, Ready, Timer, Waker};
+pub use self::wait::{Epoll, PollSet, Ready, Timer, Waker, check_spare_descriptors};

@@ -49,6 +49,11 @@ impl AsFd for Waker {
     }
 }
 
+/// Fails unless the process could open `count` more descriptors. `any` is one that is open.
+pub fn check_spare_descriptors(any: BorrowedFd<'_>, count: usize) -> io::Result<()> {
+    (0..count).map(|_| any.try_clone_to_owned()).collect::<io::Result<Vec<_>>>().map(drop)
+}
+
 /// A descriptor that is readable from its deadline until it is given another.
 #[derive(Debug)]
 pub struct Timer(OwnedFd);
@@ -201,6 +206,14 @@ impl Epoll {
         Ok(epoll::add(&self.0, fd, epoll::EventData::new_u64(token), epoll::EventFlags::IN)?)
     }
 
+    /// As [`add`](Self::add), and for room too if `write`. Of the sets that watch a descriptor in
+    /// this way, an event wakes only the first in which a thread sleeps. It cannot be changed.
+    pub fn add_exclusive(&self, fd: BorrowedFd<'_>, token: u64, write: bool) -> io::Result<()> {
+        let mut events = epoll::EventFlags::IN | epoll::EventFlags::EXCLUSIVE;
+        events.set(epoll::EventFlags::OUT, write);
+        Ok(epoll::add(&self.0, fd, epoll::EventData::new_u64(token), events)?)
+    }
+
     /// Reports each wake once, so that the waker need never be cleared.
     pub fn add_waker(&self, waker: &Waker, token: u64) -> io::Result<()> {
         let events = epoll::EventFlags::IN | epoll::EventFlags::ET;
@@ -233,10 +246,17 @@ impl Epoll {
 
     /// Replaces the contents of `ready` with some of what is ready now. It does not wait.
     pub fn collect(&self, ready: &mut Vec<Ready>) {
+        self.collect_within(Duration::ZERO, ready);
+    }
+
+    /// As [`collect`](Self::collect), but first waits for up to the whole milliseconds of `timeout`.
+    pub fn collect_within(&self, timeout: Duration, ready: &mut Vec<Ready>) {
         let mut space = [MaybeUninit::uninit(); 64];
-        let at_once = Timespec { tv_sec: 0, tv_nsec: 0 };
+        // Some kernels take no longer time-out than about 24 days.
+        let tv_sec = timeout.as_secs().min(1 << 20) as _;
+        let timeout = Timespec { tv_sec, tv_nsec: (timeout.subsec_millis() * 1_000_000) as _ };
         ready.clear();
-        if let Ok((events, _)) = epoll::wait(&self.0, &mut space, Some(&at_once)) {
+        if let Ok((events, _)) = epoll::wait(&self.0, &mut space, Some(&timeout)) {
             ready.extend(events.iter().map(|&event| {
                 let epoll::Event { flags, data, .. } = event;
                 Ready {

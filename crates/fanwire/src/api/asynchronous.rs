@@ -149,7 +149,7 @@ fn with_contents<'a>(event: Event<'_>, topic: &'a str, data: &'a [u8]) -> Event<
     match event {
         Event::Start(Start { source, seq, .. }) => Event::Start(Start { topic, source, seq }),
         Event::Message(Message { source, seq, .. }) => {
-            Event::Message(Message { topic, source, seq, data })
+            Event::Message(Message { topic, source, seq, data, buffer: Default::default() })
         }
         Event::Loss(Loss { source, first, last, .. }) => {
             Event::Loss(Loss { topic, source, first, last })

@@ -2,9 +2,11 @@
 
 use std::ops::{Deref, DerefMut};
 
-use fanwire_sys::LockGuard;
+use fanwire_proto::{TopicId, WhenFull};
+use fanwire_sys::{BufferMut, LockGuard};
 
 use crate::runtime::driver::{Driver, ThreadShared, handover};
+use crate::runtime::large_message::DirectPath;
 use crate::runtime::queues::publish_queue::PublishWriter;
 use crate::runtime::reactor::Reactor;
 
@@ -12,12 +14,17 @@ use crate::runtime::reactor::Reactor;
 pub(crate) enum ClaimBuffer<'a> {
     /// On a caller-driven node: in the packet itself, unless the message spans packets.
     Direct(LockGuard<'a, Reactor>, fanwire_proto::Claim),
+    /// On a caller-driven node: in a buffer of the topic's ring.
+    Lent(LockGuard<'a, Reactor>, TopicId, BufferMut),
     /// In the queue to the node's thread.
     Queued(LockGuard<'a, PublishWriter>, &'a ThreadShared),
+    /// In a buffer of the topic's ring. The queue has room for it too, in case the node cannot take
+    /// the buffer when it is committed.
+    LentOrQueued(LockGuard<'a, PublishWriter>, &'a ThreadShared, &'a DirectPath, BufferMut),
 }
 
-/// Bytes to write a message in, from [`Publisher::claim`](crate::Publisher::claim). Dropping it
-/// publishes nothing.
+/// Bytes to write a message in, from [`Publisher::claim`](crate::Publisher::claim) or
+/// [`Publisher::loan`](crate::Publisher::loan). Dropping it publishes nothing.
 ///
 /// Keep it brief. While it is open, other threads that publish on the node wait. This thread's
 /// own publishes fail with [`Error::ClaimOpen`](crate::Error::ClaimOpen), and it cannot close the
@@ -75,14 +82,21 @@ impl<'a> Claim<'a> {
                 let backlog = reactor.node.publish_path().commit(claim);
                 Driver::after_publish(&mut reactor, backlog, more_follows);
             }
+            Some(ClaimBuffer::Lent(mut reactor, topic, buffer)) => {
+                // The message was admitted, and the reactor has been locked ever since.
+                let published =
+                    reactor.node.publish_path().publish(topic, &buffer.seal(), WhenFull::Accept);
+                if let Ok(backlog) = published {
+                    Driver::after_publish(&mut reactor, backlog, more_follows);
+                }
+            }
             Some(ClaimBuffer::Queued(mut queue, threaded)) => {
                 let should_wake = queue.commit(more_follows);
                 drop(queue);
-                if !more_follows {
-                    handover::send_queued(self.driver, threaded);
-                } else if should_wake {
-                    self.driver.wake_reactor(threaded);
-                }
+                handover::after_commit(self.driver, threaded, more_follows, should_wake);
+            }
+            Some(ClaimBuffer::LentOrQueued(queue, threaded, direct, buffer)) => {
+                direct.commit(self.driver, threaded, queue, &buffer.seal())
             }
             None => {}
         }
@@ -106,6 +120,7 @@ impl Deref for Claim<'_> {
         match &self.buffer {
             Some(ClaimBuffer::Direct(reactor, claim)) => reactor.node.publications().claimed(claim),
             Some(ClaimBuffer::Queued(queue, _)) => queue.reserved(),
+            Some(ClaimBuffer::Lent(.., buffer) | ClaimBuffer::LentOrQueued(.., buffer)) => buffer,
             None => &[],
         }
     }
@@ -119,6 +134,7 @@ impl DerefMut for Claim<'_> {
                 reactor.node.publish_path().claimed_mut(claim)
             }
             Some(ClaimBuffer::Queued(queue, _)) => queue.reserved_mut(),
+            Some(ClaimBuffer::Lent(.., buffer) | ClaimBuffer::LentOrQueued(.., buffer)) => buffer,
             None => &mut [],
         }
     }

@@ -231,7 +231,10 @@ impl Node {
         let patterns: Vec<&str> = subscription.patterns.iter().map(String::as_str).collect();
         let id = self.driver.change(|reactor| reactor.subscribe(&patterns, options, store))?;
         hint_at_wildcards(&self.driver, &patterns);
-        Ok(Subscriber::new(self.driver.clone(), SubscriptionReader { id, queue, conflation }))
+        Ok(Subscriber::new(
+            self.driver.clone(),
+            SubscriptionReader { id, queue, conflation, last_turn: 0 },
+        ))
     }
 
     /// Runs one duty cycle of a caller-driven node, without blocking: the node reads its sockets,

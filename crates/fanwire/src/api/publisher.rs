@@ -4,13 +4,13 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::Duration;
 
+use fanwire_proto::limits::MAX_RECORD_MESSAGE;
 use fanwire_proto::{PublishError, TopicId, WhenFull};
 use fanwire_sys::LockGuard;
 
-use super::claim::{Claim, ClaimBuffer};
 use crate::error::{Error, Result};
 use crate::runtime::driver::{Driver, ThreadShared, handover};
-use crate::runtime::large_message::{self, LARGE_MESSAGE};
+use crate::runtime::large_message::DirectPath;
 use crate::runtime::queues::publish_queue::PublishWriter;
 use crate::runtime::reactor::Reactor;
 
@@ -21,9 +21,10 @@ use crate::runtime::reactor::Reactor;
 #[derive(Debug)]
 pub struct Publisher {
     pub(crate) driver: Arc<Driver>,
-    id: TopicId,
+    pub(super) id: TopicId,
     topic: Box<str>,
     max_message: usize,
+    pub(super) direct: DirectPath,
 }
 
 impl Publisher {
@@ -38,6 +39,7 @@ impl Publisher {
             driver,
             id,
             topic: topic.into(),
+            direct: DirectPath::new(id),
             max_message: reactor.node.publications().max_message(),
         }
     }
@@ -119,37 +121,6 @@ impl Publisher {
         self.driver.check_running()
     }
 
-    /// Lends `len` zeroed bytes to write a message in, which saves a copy. Blocks while the pace
-    /// holds the publisher back.
-    ///
-    /// # Errors
-    ///
-    /// [`Error::MessageTooLarge`] or [`Error::Closed`].
-    #[inline]
-    pub fn claim(&mut self, len: usize) -> Result<Claim<'_>> {
-        self.claim_timeout(len, Duration::MAX)
-    }
-
-    /// As [`claim`](Self::claim), but waits no longer than `timeout`.
-    ///
-    /// # Errors
-    ///
-    /// [`Error::TimedOut`], [`Error::MessageTooLarge`] or [`Error::Closed`].
-    #[inline]
-    pub fn claim_timeout(&mut self, len: usize, timeout: Duration) -> Result<Claim<'_>> {
-        self.driver.wait_for(&self.driver.progress, timeout, || self.reserve(len))
-    }
-
-    /// As [`claim`](Self::claim), but never waits.
-    ///
-    /// # Errors
-    ///
-    /// [`Error::WouldBlock`], [`Error::MessageTooLarge`] or [`Error::Closed`].
-    #[inline]
-    pub fn try_claim(&mut self, len: usize) -> Result<Claim<'_>> {
-        self.without_waiting(|| self.reserve(len))
-    }
-
     /// How many subscriptions, on all nodes, are sure to get the next message.
     pub fn subscribers(&self) -> usize {
         self.driver.lock().map_or(0, |reactor| reactor.node.publications().subscribers(self.id))
@@ -196,7 +167,7 @@ impl Publisher {
     /// Returns false, having published nothing, if the message needs the full publish path.
     #[inline(always)]
     fn enqueue_small(&self, threaded: &ThreadShared, data: &[u8], more_follows: bool) -> bool {
-        data.len() <= LARGE_MESSAGE.min(self.max_message)
+        data.len() <= MAX_RECORD_MESSAGE.min(self.max_message)
             && !self.driver.origin.is_inherited()
             && (threaded.publish_queue.try_lock())
                 .is_some_and(|queue| self.enqueue(threaded, queue, data, more_follows).is_ok())
@@ -215,11 +186,12 @@ impl Publisher {
         let should_wake =
             if written.is_ok() { queue.commit(more_follows) } else { queue.take_unsignalled() };
         drop(queue);
-        if written.is_ok() && !more_follows {
-            handover::send_queued(&self.driver, threaded);
-        } else if should_wake {
-            self.driver.wake_reactor(threaded);
-        }
+        handover::after_commit(
+            &self.driver,
+            threaded,
+            more_follows || written.is_err(),
+            should_wake,
+        );
         written
     }
 
@@ -235,7 +207,7 @@ impl Publisher {
     /// Runs a duty cycle of a caller-driven node before refusing, so that an application which
     /// retries in a loop makes progress.
     #[inline]
-    fn without_waiting<T>(&self, attempt: impl FnMut() -> Result<T>) -> Result<T> {
+    pub(super) fn without_waiting<T>(&self, attempt: impl FnMut() -> Result<T>) -> Result<T> {
         self.driver.wait_for(&self.driver.progress, Duration::ZERO, attempt).map_err(|error| {
             if !matches!(error, Error::TimedOut) {
                 return error;
@@ -246,7 +218,7 @@ impl Publisher {
     }
 
     #[inline]
-    fn check_size(&self, size: usize) -> Result<()> {
+    pub(super) fn check_size(&self, size: usize) -> Result<()> {
         let limit = self.max_message;
         if size > limit { Err(Error::MessageTooLarge { size, limit }) } else { Ok(()) }
     }
@@ -255,9 +227,8 @@ impl Publisher {
     pub(crate) fn try_send(&self, data: &[u8], more_follows: bool) -> Result<()> {
         self.check_size(data.len())?;
         if let Some(threaded) = &self.driver.threaded {
-            if data.len() > LARGE_MESSAGE
-                && let Some(published) =
-                    large_message::publish(&self.driver, threaded, self.id, data)?
+            if data.len() > MAX_RECORD_MESSAGE
+                && let Some(published) = self.direct.publish(&self.driver, threaded, data)?
             {
                 return published.map_err(publish_error(data.len()));
             }
@@ -279,30 +250,10 @@ impl Publisher {
         Driver::after_publish(&mut reactor, backlog, more_follows);
         Ok(())
     }
-
-    #[inline]
-    fn reserve(&self, len: usize) -> Result<Claim<'_>> {
-        self.check_size(len)?;
-        let buffer = if let Some(threaded) = &self.driver.threaded {
-            let mut queue = self.driver.lock_claimable(&threaded.publish_queue)?;
-            let zeroed = queue.reserve(self.id, len).map(|message| message.fill(0));
-            if zeroed.is_err() && queue.take_unsignalled() {
-                self.driver.wake_reactor(threaded);
-            }
-            zeroed.map_err(publish_error(len))?;
-            ClaimBuffer::Queued(queue, threaded)
-        } else {
-            let mut reactor = self.driver.lock()?;
-            let claim =
-                reactor.node.publish_path().claim(self.id, len).map_err(publish_error(len))?;
-            ClaimBuffer::Direct(reactor, claim)
-        };
-        Ok(Claim::new(&self.driver, buffer))
-    }
 }
 
 /// The caller has checked the size against the limit, so `TooLarge` does not occur.
-fn publish_error(size: usize) -> impl Fn(PublishError) -> Error {
+pub(super) fn publish_error(size: usize) -> impl Fn(PublishError) -> Error {
     move |error| match error {
         PublishError::Busy => Error::WouldBlock,
         PublishError::NoMemory => Error::no_memory(size),

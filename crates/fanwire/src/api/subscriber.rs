@@ -34,6 +34,8 @@ pub(crate) struct SubscriptionReader {
     /// A conflating subscription's reader fills its own queue from the buffer, one stream at a
     /// time.
     pub conflation: Option<(Arc<Mutex<ConflationBuffer>>, EventWriter)>,
+    /// For `Node::wait_any`.
+    pub last_turn: u64,
 }
 
 impl SubscriptionReader {

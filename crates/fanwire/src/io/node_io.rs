@@ -5,7 +5,7 @@ use std::net::IpAddr;
 use std::sync::Arc;
 
 use fanwire_proto::{Node, NodeId, Notice, Sink, Time, notice};
-use fanwire_sys::{Egress, Epoll, Interface, PollSet, Waker};
+use fanwire_sys::{Egress, Epoll, Interface, PollSet, Ready, Waker};
 
 use super::interface_info::CurrentInterface;
 use super::interface_monitor::InterfaceMonitor;
@@ -90,11 +90,16 @@ impl NodeIo {
         ReadOutcome { has_more, is_rings_only }
     }
 
-    /// Reads sockets into the node, when it is known only that one is ready. Returns whether a
-    /// socket may have more.
-    pub fn read_after_wake(&mut self, now: Time, node: &mut Node, sink: &mut dyn Sink) -> bool {
+    /// Reads the sockets that an epoll set found ready. Returns whether a socket may have more.
+    pub fn read_after_wake(
+        &mut self,
+        now: Time,
+        ready: &[Ready],
+        node: &mut Node,
+        sink: &mut dyn Sink,
+    ) -> bool {
         let cx = &mut ReadContext { now, sockets: &mut self.sockets, node, sink };
-        self.poller.read_after_wake(&mut self.registry.polled, cx)
+        self.poller.read_after_wake(ready, cx)
     }
 
     /// Whether nothing here needs the node to be run.
@@ -158,15 +163,24 @@ impl NodeIo {
         &self.registry.polled
     }
 
+    /// The one descriptor behind which all TCP and local connections wait.
+    pub fn links_epoll(&self) -> Arc<Epoll> {
+        self.sockets.links.epoll.clone()
+    }
+
+    pub fn has_links(&self) -> bool {
+        self.sockets.links.any()
+    }
+
     /// One descriptor for all the sockets.
     pub fn epoll(&mut self) -> io::Result<Arc<Epoll>> {
         self.registry.epoll(&mut self.sockets)
     }
 
-    /// Moves the sockets into `epoll`, or out of it. Returns whether they are in it.
-    pub fn set_epoll(&mut self, epoll: Option<&Arc<Epoll>>) -> bool {
+    /// Moves the sockets into these epoll sets alone. Returns whether they are in any.
+    pub fn set_epolls(&mut self, sets: &[Arc<Epoll>]) -> bool {
         self.registry.detach(&mut self.sockets);
-        epoll.is_some_and(|epoll| self.registry.attach(epoll.clone(), &mut self.sockets).is_ok())
+        !sets.is_empty() && self.registry.attach(sets, &mut self.sockets).is_ok()
     }
 
     /// How a further socket of this node is to reach `to`, or `None` if it may not.

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use fanwire_proto::wire::Channel;
 use fanwire_proto::{Network, Node, Rng, Route, Sink, Stage, Time, TransportIo, Via};
-use fanwire_sys::{PollSet, ReceiveBatch};
+use fanwire_sys::{PollSet, Ready, ReceiveBatch};
 
 use super::isolation::{Arrival, Screened};
 use super::poll_registry::FIRST_SOCKET;
@@ -31,9 +31,6 @@ const REPAIR_PERIOD: Duration = Duration::from_millis(20);
 /// Beside rings, a socket that has been quiet for this long is no longer read in every duty cycle.
 const HOT_FOR: Duration = Duration::from_millis(10);
 
-/// For this long after a poll, a thread that was woken tries the hot socket before it polls.
-const HOT_FIRST_FOR: Duration = Duration::from_millis(1);
-
 /// Datagrams that come closer together than this are read in batches.
 const BURST_GAP: Duration = Duration::from_micros(20);
 
@@ -53,7 +50,6 @@ pub(super) struct SocketPoller {
     /// The last read of the hot socket had data, so a burst may be under way.
     in_burst: bool,
     polled_at: Time,
-    hot_first_until: Time,
     /// The NAKs sent and received so far.
     naks: u64,
     repairing_until: Time,
@@ -104,7 +100,6 @@ impl SocketPoller {
             hot: None,
             in_burst: false,
             polled_at: Time::ZERO,
-            hot_first_until: Time::ZERO,
             naks: 0,
             repairing_until: Time::ZERO,
             beacons_due: Time::ZERO,
@@ -132,19 +127,21 @@ impl SocketPoller {
         self.poll_all(polled, cx)
     }
 
-    /// Tries the hot socket first, which spares a lone message the poll. What that leaves unread
-    /// ends the next sleep at once.
-    pub fn read_after_wake(&mut self, polled: &mut PollSet, cx: &mut ReadContext<'_>) -> bool {
-        if cx.now < self.hot_first_until
-            && let Some((hot @ (SocketId::Group(..) | SocketId::Unicast(_)), last)) = self.hot
+    /// Reads the sockets that an epoll set found ready, whose tokens are their places in
+    /// `Sockets::ids`. Returns whether a socket may have more.
+    pub fn read_after_wake(&mut self, ready: &[Ready], cx: &mut ReadContext<'_>) -> bool {
+        self.ready.clear();
+        self.ready.extend(ready.iter().filter_map(|it| cx.sockets.ids.get(it.token as usize)));
+        // Asking the kernel for one datagram is quicker. A second one has woken a thread of its own.
+        if let Some((hot @ (SocketId::Group(..) | SocketId::Unicast(_)), last)) = self.hot
+            && self.ready == [hot]
             && cx.now >= last + BURST_GAP
-            && self.read(hot, 1, cx) > 0
         {
+            self.read(hot, 1, cx);
             self.hot = Some((hot, cx.now));
             return false;
         }
-        self.hot_first_until = cx.now + HOT_FIRST_FOR;
-        self.poll_all(polled, cx)
+        self.read_listed(cx)
     }
 
     #[inline]
@@ -198,6 +195,10 @@ impl SocketPoller {
         let entries = cx.sockets.ids.iter().zip(FIRST_SOCKET..polled.len());
         self.ready.clear();
         self.ready.extend(entries.filter(|&(_, entry)| polled.readable(entry)).map(|(&id, _)| id));
+        self.read_listed(cx)
+    }
+
+    fn read_listed(&mut self, cx: &mut ReadContext<'_>) -> bool {
         self.ready.sort_unstable();
         let beacons = self.ready.partition_point(|id| !matches!(id, SocketId::Beacons(_)));
         let mut has_more = false;

@@ -8,9 +8,10 @@ use std::time::Duration;
 
 use fanwire_proto::limits::{MAX_PATTERNS, MAX_POLICIES, MAX_TOPICS};
 use fanwire_proto::{
-    Counters, Node, Notice, Sink, SubscriptionId, SubscriptionOptions, Time, TopicError, TopicId,
+    Counters, Node, Notice, PublishError, Sink, SubscriptionId, SubscriptionOptions, Time,
+    TopicError, TopicId,
 };
-use fanwire_sys::{Epoll, PollSet, Waker, clock_tick};
+use fanwire_sys::{BufferMut, Epoll, PollSet, Ready, Waker, clock_tick};
 
 use super::config::{identity, protocol_config};
 use super::fast_poll::FastPoll;
@@ -22,9 +23,9 @@ use super::services::ServiceHost;
 use super::shutdown::{Outcome, Phase, Shutdown};
 use super::sink::{EventStore, SubscriptionSink};
 use crate::error::{Error, Result, check_topic};
-use crate::io::NodeIo;
 use crate::io::clock::now;
 use crate::io::interface_info::CurrentInterface;
+use crate::io::{NodeIo, lend_buffer};
 use crate::settings::{Policy, Settings};
 
 /// How often memory that has not been needed is freed.
@@ -115,12 +116,12 @@ impl Reactor {
 
     /// Runs a duty cycle for a thread that some socket has woken, and that only wants what has
     /// come. Returns whether another cycle is needed at once.
-    pub fn receive(&mut self) -> bool {
+    pub fn receive(&mut self, ready: &[Ready]) -> bool {
         let Some(io) = &mut self.io else { return false };
         let now = now();
         (self.last_read, self.sink.now) = (now, now);
         let has_unread = self.node.read_rings(now, &mut self.sink)
-            | io.read_after_wake(now, &mut self.node, &mut self.sink);
+            | io.read_after_wake(now, ready, &mut self.node, &mut self.sink);
         let is_idle = self.publish_queue.as_ref().is_none_or(PublishReader::is_idle);
         (!(is_idle && self.is_idle(now)) && self.send_queued(now)) || has_unread
     }
@@ -262,9 +263,17 @@ impl Reactor {
         io.epoll().map_err(Error::io("make a descriptor to wait on"))
     }
 
-    /// Moves the sockets into `epoll`, or out of it. Returns whether they are in it.
-    pub fn set_epoll(&mut self, epoll: Option<&Arc<Epoll>>) -> bool {
-        self.io.as_mut().is_some_and(|io| io.set_epoll(epoll))
+    /// Moves the sockets into these epoll sets alone. Returns whether they are in any.
+    pub fn set_epolls(&mut self, sets: &[Arc<Epoll>]) -> bool {
+        self.io.as_mut().is_some_and(|io| io.set_epolls(sets))
+    }
+
+    pub fn links_epoll(&self) -> Option<Arc<Epoll>> {
+        self.io.as_ref().map(NodeIo::links_epoll)
+    }
+
+    pub fn has_links(&self) -> bool {
+        self.io.as_ref().is_some_and(NodeIo::has_links)
     }
 
     /// Wakes the threads whose handles have new events, and returns whether any handle has.
@@ -304,6 +313,16 @@ impl Reactor {
         let topic = topic.map_err(topic_error)?;
         self.view_source.etcd.iter().for_each(|etcd| etcd.publish(name));
         Ok(topic)
+    }
+
+    /// Admits a large message, and lends a buffer for it if the topic has a ring with one to spare.
+    pub fn lend_buffer(
+        &mut self,
+        topic: TopicId,
+        len: usize,
+    ) -> Result<Option<BufferMut>, PublishError> {
+        let ring = self.node.publish_path().ring_for_buffer(topic, len)?;
+        Ok(ring.and_then(|(ring, needs)| lend_buffer(ring, len, needs)))
     }
 
     fn check_open(&self) -> Result<()> {

@@ -158,7 +158,7 @@ impl SubscriptionSink {
     pub fn reclaim(&mut self, now: Time, node: &mut Node) {
         for store in self.stores() {
             match store {
-                EventStore::Queue(writer) => writer.queue.reclaim(),
+                EventStore::Queue(writer) => writer.reclaim(),
                 EventStore::Conflated(buffer, _) => lock(buffer).reclaim(),
             }
         }

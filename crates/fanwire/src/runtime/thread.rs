@@ -112,7 +112,7 @@ fn run(driver: &Driver, threaded: &ThreadShared) {
         if reactor.is_stopped() {
             return;
         }
-        let has_delivered = threaded.notify_waiters(&mut reactor);
+        let has_delivered = driver.notify_waiters(threaded, &mut reactor);
         is_spinning = idle_strategy.keeps_spinning(&reactor, has_delivered);
         if !is_spinning {
             sleep(driver, threaded, reactor, has_more, &mut polled);

@@ -157,7 +157,7 @@ impl Map {
         let handle = self.handle.clone();
         handle.with_replica(|_| Ok(()))?;
         let id = handle.driver.call(|call| call.services.watch(handle.id).ok_or(Error::Closed))?;
-        Ok(Watcher { handle, id })
+        Ok(Watcher { handle, id, last_turn: 0 })
     }
 }
 
@@ -169,6 +169,7 @@ impl Map {
 pub struct Watcher {
     pub(super) handle: Arc<ObjectHandle>,
     id: WatchId,
+    pub(super) last_turn: u64,
 }
 
 impl Watcher {
@@ -210,10 +211,12 @@ impl Watcher {
     ///
     /// [`Error::TimedOut`], and as for [`Map::status`].
     pub fn wait(&self, timeout: Duration) -> Result<()> {
-        let ObjectHandle { driver, id, name } = &*self.handle;
-        let has_change = |call: ServiceCall<'_>| call.services.has_change(*id, self.id);
-        driver
-            .call_on_wakeup(timeout, |call| block_unless(has_change(call).map_err(to_error(name))?))
+        self.handle.driver.call_on_wakeup(timeout, |call| self.check_ready(call))
+    }
+
+    pub(super) fn check_ready(&self, call: ServiceCall<'_>) -> Result<()> {
+        let ObjectHandle { id, name, .. } = &*self.handle;
+        block_unless(call.services.has_change(*id, self.id).map_err(to_error(name))?)
     }
 
     /// As [`Replies::wake_on_event`](crate::Replies::wake_on_event).

@@ -13,6 +13,7 @@ mod map;
 mod replica;
 mod request;
 mod responder;
+mod waitable;
 
 pub use self::binding::Binding;
 pub use self::errors::check_name;

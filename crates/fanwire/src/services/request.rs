@@ -75,11 +75,12 @@ pub struct Replies {
     pub(super) driver: Arc<Driver>,
     id: RequestId,
     topic: Box<str>,
+    pub(super) last_turn: u64,
 }
 
 impl Replies {
     fn new(node: &Node, id: RequestId, topic: &str) -> Self {
-        Self { driver: node.driver.clone(), id, topic: topic.into() }
+        Self { driver: node.driver.clone(), id, topic: topic.into(), last_turn: 0 }
     }
 
     pub(super) fn no_reply(&self) -> Error {
@@ -130,8 +131,11 @@ impl Replies {
     ///
     /// [`Error::TimedOut`], after which the request goes on, or [`Error::Closed`].
     pub fn wait(&self, timeout: Duration) -> Result<()> {
-        self.driver
-            .call_on_wakeup(timeout, |call| block_unless(call.services.has_progress(self.id)))
+        self.driver.call_on_wakeup(timeout, |call| self.check_ready(call))
+    }
+
+    pub(super) fn check_ready(&self, call: ServiceCall<'_>) -> Result<()> {
+        block_unless(call.services.has_progress(self.id))
     }
 
     /// As [`Subscriber::wake_on_event`](crate::Subscriber::wake_on_event). Other requests and

@@ -30,7 +30,7 @@ impl Node {
         let respond = |call: ServiceCall<'_>| call.services.respond(call.now, call.node, pattern);
         let id = self.driver.call(|call| respond(call).map_err(to_error(pattern)))?;
         hint_at_wildcards(&self.driver, &[pattern]);
-        Ok(Responder { driver: self.driver.clone(), id })
+        Ok(Responder { driver: self.driver.clone(), id, last_turn: 0 })
     }
 }
 
@@ -43,6 +43,7 @@ impl Node {
 pub struct Responder {
     pub(super) driver: Arc<Driver>,
     id: SubscriptionId,
+    pub(super) last_turn: u64,
 }
 
 impl Responder {
@@ -86,10 +87,12 @@ impl Responder {
     ///
     /// [`Error::TimedOut`] or [`Error::Closed`].
     pub fn wait(&self, timeout: Duration) -> Result<()> {
-        self.driver.call_on_wakeup(timeout, |call| {
-            call.services.check_suspend(suspended_ns);
-            block_unless(call.services.has_request(call.now, self.id))
-        })
+        self.driver.call_on_wakeup(timeout, |call| self.check_ready(call))
+    }
+
+    pub(super) fn check_ready(&self, call: ServiceCall<'_>) -> Result<()> {
+        call.services.check_suspend(suspended_ns);
+        block_unless(call.services.has_request(call.now, self.id))
     }
 
     /// As [`Replies::wake_on_event`](crate::Replies::wake_on_event).

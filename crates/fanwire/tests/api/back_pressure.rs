@@ -72,7 +72,8 @@ fn a_topic_that_leaves_a_held_lane_goes_on_and_the_one_that_stays_still_waits() 
         let [unread, withdrawn] = ["stays", "leaves"].map(|topic| slow.subscribe(topic).unwrap());
         let mut topics = ["stays", "leaves"].map(|topic| publisher_with(1, &node, topic));
         let offer = |to: &mut Publisher| to.publish_timeout(&[0; SIZE], Duration::from_millis(100));
-        while topics.iter_mut().filter_map(|topic| offer(topic).ok()).count() > 0 {}
+        let fill = |to: &mut Publisher| (0..).take_while(|_| offer(to).is_ok()).count();
+        while topics.iter_mut().map(fill).sum::<usize>() > 0 {}
         let [stays, leaves] = &mut topics;
         drop(withdrawn);
         (0..FLOOD).for_each(|_| leaves.publish_timeout(&[0; SIZE], TIMEOUT).unwrap());

@@ -5,7 +5,7 @@ use std::task::{Wake, Waker};
 use std::thread::{self, ThreadId};
 use std::time::{Duration, Instant};
 
-use fanwire::{Error, Fed, Reactor, Settings, Transport};
+use fanwire::{Error, Fed, Reactor, Settings};
 
 use crate::support::*;
 
@@ -24,7 +24,7 @@ fn witness() -> (Waker, mpsc::Receiver<ThreadId>) {
 }
 
 fn on_every_transport(test: impl Fn(Settings)) {
-    for transport in [Transport::Multicast, Transport::Unicast, Transport::Tcp, Transport::Shm] {
+    for transport in TRANSPORTS {
         test(private_domain(Reactor::Thread).transport(transport));
     }
 }

@@ -27,9 +27,12 @@ pub fn over(transports: &[Transport], test: impl Fn(Settings)) {
 
 pub const UDP: [Transport; 2] = [Transport::Multicast, Transport::Unicast];
 
+pub const TRANSPORTS: [Transport; 4] =
+    [Transport::Multicast, Transport::Unicast, Transport::Tcp, Transport::Shm];
+
 /// On every transport, in both reactor modes.
 pub fn everywhere(test: impl Fn(Settings)) {
-    over(&[Transport::Multicast, Transport::Unicast, Transport::Tcp, Transport::Shm], test);
+    over(&TRANSPORTS, test);
 }
 
 /// With that share of loss, if the transport has datagrams to lose.

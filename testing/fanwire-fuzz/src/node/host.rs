@@ -262,7 +262,7 @@ fn offer_to_services(services: &mut Services, now: Time, origin: &Origin, bytes:
         }
         Origin::Message { subscription, source, ref topic, seq } => {
             let stream = StreamName { subscription, source, topic };
-            services.offer(now, stream, Delivery::Message { seq, data: bytes })
+            services.offer(now, stream, Delivery::Message { seq, data: bytes, buffer: None })
         }
         _ => true,
     }

@@ -50,7 +50,8 @@ impl AckedSubscriptions {
 
     fn on_data(&mut self, from: NodeKey, data: &Data<'_>) {
         // Other packets may be repairs that the node sends for another publisher's lane.
-        let matters = |it| matches!(it, Frame::Begin(_) | Frame::OrderGroup(_) | Frame::Join { .. });
+        let matters =
+            |it| matches!(it, Frame::Begin(_) | Frame::OrderGroup(_) | Frame::Join { .. });
         if !data.frames.into_iter().any(matters) {
             return;
         }

@@ -69,7 +69,7 @@ impl Promise<'_> {
         require(may_go_on, || "got an event after it was closed".into())?;
         match delivery {
             Delivery::Start { .. } => return Err("got a second start".into()),
-            Delivery::Message { seq, data } => self.check_message(stream, seq, data)?,
+            Delivery::Message { seq, data, .. } => self.check_message(stream, seq, data)?,
             Delivery::Run(run) => {
                 for (seq, data) in (run.seq..).zip(run.messages()) {
                     self.check_message(stream, seq, data)?;

@@ -69,7 +69,7 @@ impl EventFifo {
             Delivery::Run(Run { topic, seq, count, bytes }) => {
                 (Event::Run { topic, seq, count }, bytes)
             }
-            Delivery::Message { seq, data } => (Event::Message(seq), data),
+            Delivery::Message { seq, data, .. } => (Event::Message(seq), data),
             Delivery::Loss { first, last } => (Event::Loss(first, last), &[]),
             Delivery::End(reason) => (Event::End(reason), &[]),
         };
@@ -111,7 +111,7 @@ impl EventFifo {
             Event::Run { topic, seq, count } => {
                 Delivery::Run(Run { topic, seq, count, bytes: data })
             }
-            Event::Message(seq) => Delivery::Message { seq, data },
+            Event::Message(seq) => Delivery::Message { seq, data, buffer: None },
             Event::Loss(first, last) => Delivery::Loss { first, last },
             Event::End(reason) => Delivery::End(reason),
         };

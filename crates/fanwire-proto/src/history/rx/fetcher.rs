@@ -126,9 +126,12 @@ impl PageFetcher {
                         return ReadResult::Consumed;
                     }
                     AssemblyResult::Blocked => return ReadResult::Blocked,
-                    AssemblyResult::Complete(data) => {
-                        Messages::Reassembled { topic: fragment.topic, seq: fragment.seq, data }
-                    }
+                    AssemblyResult::Complete(data) => Messages::Large {
+                        topic: fragment.topic,
+                        seq: fragment.seq,
+                        data,
+                        buffer: None,
+                    },
                 }
             }
             Frame::Served => {

@@ -166,6 +166,9 @@ impl DataLane {
 
     pub fn backlog(&self) -> Backlog {
         match self.core().backlog() {
+            _ if matches!(self, Self::Ring(lane) if lane.writer.are_buffers_full()) => {
+                Backlog::Full
+            }
             // A record's wait is not measured, so the lane need not be told the time.
             Backlog::Begun if self.open_record().is_some() => Backlog::Light,
             backlog => backlog,

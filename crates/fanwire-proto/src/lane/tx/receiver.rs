@@ -258,9 +258,9 @@ impl ReceiverState {
         ReceiverFlags { binding, multicast_down }
     }
 
-    /// Applies the lower bounds that a region's aggregate ack gives for this receiver. If those
-    /// leave it blocking the lane, it counts as silent, and so is soon probed by unicast.
-    pub fn on_aggregate_ack(&mut self, received: u64, credit: u64, sent: u64) {
+    /// Applies the lower bounds that a region's aggregate ack, or a ring, gives for this receiver. If
+    /// those leave it blocking the lane, it counts as silent, and so is soon probed by unicast.
+    pub fn on_lower_bounds(&mut self, received: u64, credit: u64, sent: u64) {
         let has_advanced = self.acknowledge(received, credit, sent);
         (self.credit, self.silent_since) = (self.credit.max(credit), None);
         self.multicast.has_reported |=

@@ -3,6 +3,7 @@
 //! Messages are written straight into the ring. They wait in ordinary packets only when the ring is
 //! full, or when a rate limit or a minimum batch decides when they leave. Records and packets take
 //! their numbers from one sequence. The ring loses nothing, so the lane keeps no packet for repair.
+//! A large message goes into one of the ring's buffers if there is one, and else in fragments.
 
 use std::ops::Range;
 
@@ -19,7 +20,7 @@ use crate::base::pool::Pool;
 use crate::base::rate_limiter::Limiter;
 use crate::base::time::Time;
 use crate::telemetry::stage::Stage;
-use crate::transport::ring::{RingNeeds, RingSize};
+use crate::transport::ring::{RING_CREDIT, RingNeeds, RingSize, RingWriter};
 use crate::transport::{Route, TxContext};
 use crate::wire::{DATA_HEADER, Fragment, copy_message};
 
@@ -83,10 +84,12 @@ impl RingLane {
     }
 
     /// Whether a reader could read all that it is owed after the publisher has gone. It must then
-    /// take the rest into its own memory, so a reader with a backlog is waited for.
+    /// take the rest into its own memory, so a reader with a backlog, or with more than a window
+    /// of large messages, is waited for.
     pub(super) fn can_finish_alone(&self, receiver: &ReceiverState) -> bool {
         self.is_drained()
             && !receiver.is_set_aside
+            && self.writer.buffered_from(receiver.received()) <= self.writer.window()
             && self.writer.oldest().is_some_and(|first| receiver.received() >= first)
     }
 
@@ -95,13 +98,49 @@ impl RingLane {
         RingNeeds { stable, promised, paced }
     }
 
+    /// As `needs`, with the positions that the readers show in shared memory. A buffer is worth
+    /// reusing sooner than a Status would say that it has been read.
+    fn latest_needs(&mut self) -> RingNeeds {
+        let (sent, receivers) = (self.core.buffer.sent(), &mut self.core.receivers);
+        if let Some(ring) = self.writer.ring() {
+            ring.positions(&mut |session, position| {
+                let is_news =
+                    |it: &ReceiverState| it.session == session && it.received() < position;
+                if position <= sent && receivers.iter().any(is_news) {
+                    let behind = receivers.iter_mut().filter(|it| is_news(it));
+                    behind
+                        .for_each(|it| it.on_lower_bounds(position, position + RING_CREDIT, sent));
+                }
+            });
+        }
+        self.needs()
+    }
+
+    /// Whether the buffers have filled the window, and the readers have not moved on since.
+    #[inline]
+    fn are_buffers_still_full(&mut self) -> bool {
+        if self.writer.are_buffers_full() {
+            let paced = self.latest_needs().paced;
+            self.writer.review_buffers(paced);
+        }
+        self.writer.are_buffers_full()
+    }
+
+    /// The ring that would take a message of this length in a buffer.
+    pub fn ring_for_buffer(&mut self, len: usize) -> Option<(&mut dyn RingWriter, RingNeeds)> {
+        let is_wanted = ShmWriter::footprint(len).is_none() && self.writes_in_place();
+        let needs = is_wanted.then(|| self.latest_needs())?;
+        Some((self.writer.ring()?, needs))
+    }
+
     /// Whether the next message may go straight into the ring, with no packet waiting ahead of it.
     #[inline]
     fn writes_in_place(&self) -> bool {
         self.is_unpaced && self.core.is_drained()
     }
 
-    #[inline(always)]
+    /// It is out of line for the reason that `LaneCore::extend_run` is.
+    #[inline(never)]
     pub(super) fn extend_run(&mut self, topic: TopicId, seq: u64, data: &[u8]) -> bool {
         let room = self.writer.extend_run(topic, seq, data.len());
         room.map(|room| copy_message(room, data)).is_some()
@@ -143,6 +182,9 @@ impl RingLane {
     /// Whether a publisher that can wait should. It does not queue packets behind a full ring, as
     /// that would cost a copy and gain nothing.
     pub(super) fn is_full_for(&mut self, len: usize) -> bool {
+        if self.are_buffers_still_full() {
+            return true;
+        }
         if self.core.set_aside.is_full() || !self.writes_in_place() || self.make_room_in_place(len)
         {
             return self.core.backlog() == Backlog::Full;
@@ -157,7 +199,7 @@ impl RingLane {
             let needs = self.needs();
             self.writer.retry_make_room(needs);
         }
-        self.writer.is_full()
+        self.are_buffers_still_full() || self.writer.is_full()
     }
 
     pub(super) fn reserve(
@@ -187,6 +229,14 @@ impl RingLane {
         self.commit();
         let mut rest = Fragment { topic, seq, total: data.len(), offset: 0, bytes: data };
         if ShmWriter::footprint(data.len()).is_none() && self.writes_in_place() {
+            let needs = self.latest_needs();
+            if self.writer.write_buffer(topic, seq, data, needs) {
+                self.core.buffer.skip_number();
+                self.writer.review_buffers(needs.paced);
+                // A reader that had caught up when the buffer was written will send no Status.
+                self.are_buffers_still_full();
+                return;
+            }
             self.write_fragments(&mut rest);
         }
         match rest.offset {

@@ -7,8 +7,8 @@ use crate::telemetry::Notice;
 use crate::transport::TxContext;
 use crate::transport::ring::{RingNeeds, RingOffer, RingSize, RingWriter};
 use crate::wire::{
-    Fragment, MAX_FRAGMENT_HEADER, MAX_RUN_HEADER, MAX_RUN_MESSAGE, finish_run, prefix_len,
-    start_fragment, start_run, write_lone_run, write_prefix,
+    BufferFrame, Fragment, Frame, MAX_FRAGMENT_HEADER, MAX_RUN_HEADER, MAX_RUN_MESSAGE, finish_run,
+    prefix_len, start_fragment, start_run, write_lone_run, write_prefix,
 };
 
 /// A record is committed once it is this long, so that the readers work while the writer does.
@@ -35,6 +35,8 @@ pub(super) struct ShmWriter {
     /// The ring has refused the last request for room, which was for `requested` bytes.
     is_full: bool,
     requested: usize,
+    /// The buffers that the reader which sets the pace has yet to read fill the window.
+    are_buffers_full: bool,
     written: Volume,
     /// The bytes in the open record, which the readers cannot see yet.
     len: usize,
@@ -51,10 +53,11 @@ impl ShmWriter {
             pending_readers: Vec::new(),
             is_full: false,
             requested: 0,
+            are_buffers_full: false,
             written: Volume::default(),
             len: 0,
             run: None,
-            header: Vec::with_capacity(MAX_FRAGMENT_HEADER),
+            header: Vec::with_capacity(MAX_FRAGMENT_HEADER.max(BufferFrame::MAX_LEN)),
         }
     }
 
@@ -65,7 +68,16 @@ impl ShmWriter {
 
     #[inline]
     pub fn is_full(&self) -> bool {
-        self.is_full
+        self.is_full || self.are_buffers_full
+    }
+
+    #[inline]
+    pub fn are_buffers_full(&self) -> bool {
+        self.are_buffers_full
+    }
+
+    pub fn ring(&mut self) -> Option<&mut dyn RingWriter> {
+        self.ring.as_deref_mut()
     }
 
     /// All the records that have been committed.
@@ -81,6 +93,10 @@ impl ShmWriter {
     /// About how many bytes the records from this one on take.
     pub fn bytes_from(&self, record: u64) -> usize {
         self.ring.as_ref().map_or(0, |ring| ring.bytes_from(record))
+    }
+
+    pub fn buffered_from(&self, record: u64) -> usize {
+        self.ring.as_ref().map_or(0, |ring| ring.buffered_from(record))
     }
 
     pub fn window(&self) -> usize {
@@ -109,7 +125,7 @@ impl ShmWriter {
     }
 
     /// The room for a message at the end of the open run, if it continues the run and fits.
-    #[inline]
+    #[inline(always)]
     pub fn extend_run(&mut self, topic: TopicId, seq: u64, len: usize) -> Option<&mut [u8]> {
         let run = self.run.as_mut().filter(|run| run.topic == topic && run.next_seq == seq)?;
         let end = self.len + prefix_len(len) + len;
@@ -126,7 +142,7 @@ impl ShmWriter {
     /// come in one burst.
     #[inline]
     pub fn commit_single(&mut self, topic: TopicId, seq: u64, data: &[u8]) -> bool {
-        let is_clear = !self.has_open_record() && !self.is_full && data.len() <= MAX_RECORD;
+        let is_clear = !self.has_open_record() && !self.is_full() && data.len() <= MAX_RECORD;
         let Some(ring) = self.ring.as_mut().filter(|_| is_clear) else { return false };
         let Some(len) = write_lone_run(topic, seq, data, ring.room()) else { return false };
         self.commit_bytes(len);
@@ -153,7 +169,33 @@ impl ShmWriter {
 
     /// Repeats the request for room that the ring refused.
     pub fn retry_make_room(&mut self, needs: RingNeeds) {
-        self.make_room(self.requested, needs);
+        if self.is_full {
+            self.make_room(self.requested, needs);
+        }
+    }
+
+    pub fn review_buffers(&mut self, paced: u64) {
+        self.are_buffers_full = self.ring.as_ref().is_some_and(|ring| ring.are_buffers_full(paced));
+    }
+
+    /// Commits a record whose message lies in a buffer, and returns whether that was possible. No
+    /// record may be open.
+    pub fn write_buffer(
+        &mut self,
+        topic: TopicId,
+        seq: u64,
+        data: &[u8],
+        needs: RingNeeds,
+    ) -> bool {
+        let has_room = self.make_room(BufferFrame::MAX_LEN, needs);
+        let Some(ring) = self.ring.as_mut().filter(|_| has_room) else { return false };
+        let Some(place) = ring.attach_buffer(data, needs) else { return false };
+        self.header.clear();
+        Frame::Buffer(BufferFrame { topic, seq, len: data.len(), place }).encode(&mut self.header);
+        ring.room()[..self.header.len()].copy_from_slice(&self.header);
+        self.commit_bytes(self.header.len());
+        self.written.bytes += data.len() as u64;
+        true
     }
 
     /// As `extend_run`, in a new run. There must be room for the message's footprint.

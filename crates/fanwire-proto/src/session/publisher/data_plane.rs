@@ -9,6 +9,7 @@ use crate::base::topic_name::is_reserved;
 use crate::history::tx::History;
 use crate::lane::tx::{Backlog, DataLane};
 use crate::routing::{LaneSlot, PolicyId, Router, TopicSubscriber};
+use crate::transport::ring::{RingNeeds, RingWriter};
 use crate::wire::{Frame, Header};
 
 /// The packets of a longer message are allocated before it is accepted.
@@ -294,6 +295,22 @@ impl DataPlane {
             self.staging.resize(len, 0);
         }
         Ok(Claim { topic, len, in_place })
+    }
+
+    /// Admits a message, and finds a ring of its topic that would take it in a buffer.
+    pub fn ring_for_buffer(
+        &mut self,
+        topic: TopicId,
+        len: usize,
+    ) -> Result<Option<(&mut dyn RingWriter, RingNeeds)>, PublishError> {
+        self.admit(topic, len, WhenFull::Refuse)?;
+        let Router { topics, lanes, .. } = &mut self.router;
+        let is_ring = |&&slot: &&LaneSlot| matches!(lanes.get(slot), Some(DataLane::Ring(_)));
+        let slot = topics.set_of(topic).lanes.iter().find(is_ring);
+        Ok(match slot.and_then(|&slot| lanes.get_mut(slot)) {
+            Some(DataLane::Ring(ring)) => ring.ring_for_buffer(len),
+            _ => None,
+        })
     }
 
     pub fn claimed(&self, claim: &Claim) -> &[u8] {

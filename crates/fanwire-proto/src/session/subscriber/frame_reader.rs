@@ -9,7 +9,8 @@ use crate::delivery::{
 };
 use crate::lane::rx::{AssemblyResult, FragmentAssembler, MAX_SMALL_MESSAGE, ReadResult};
 use crate::peer_repair::ViewAssembler;
-use crate::wire::{Fragment, Frame};
+use crate::transport::ring::RingReader;
+use crate::wire::{BufferFrame, Fragment, Frame};
 
 /// Where a frame lies.
 #[derive(Clone, Copy, Debug)]
@@ -96,6 +97,36 @@ impl FrameReader {
         ReadResult::Consumed
     }
 
+    /// Reads a message that lies in a buffer of `ring`. `None` if the writer has taken the buffer
+    /// back, which only a reader that is promised nothing can meet.
+    #[cold]
+    pub fn read_buffer(
+        &mut self,
+        (frame, ring): (BufferFrame, &dyn RingReader),
+        FramePlace { scope, packet, .. }: FramePlace<'_>,
+        streams: &mut Streams,
+        cx: &mut DeliveryContext,
+    ) -> Option<ReadResult> {
+        if self.is_at_barrier(scope) {
+            return Some(ReadResult::Blocked);
+        }
+        self.last_read = packet;
+        let BufferFrame { topic, seq, .. } = frame;
+        if !streams.wants(topic, scope) {
+            return Some(ReadResult::Consumed);
+        }
+        let (order, transport, mut result) = (self.order, self.transport, None);
+        ring.with_buffer(packet, &frame, &mut |data, buffer| {
+            let message = Messages::Large { topic, seq, data, buffer: Some(buffer) };
+            let reading = Reading { scope, order, transport, overtaken: None };
+            result = Some(streams.deliver(message, reading, cx));
+        });
+        if result.is_none() {
+            streams.skip_to(topic, seq + 1, |it| scope.serves(it), cx);
+        }
+        result
+    }
+
     /// Reads only messages. Barriers and new topics mean nothing to a reader in arrival order.
     pub fn read_messages(
         &mut self,
@@ -134,7 +165,7 @@ impl FrameReader {
                 AssemblyResult::Lost => {}
                 AssemblyResult::Complete(data) => {
                     let &Fragment { topic, seq, .. } = fragment;
-                    let message = Messages::Reassembled { topic, seq, data };
+                    let message = Messages::Large { topic, seq, data, buffer: None };
                     let result = streams.deliver(message, reading, cx);
                     if result == ReadResult::Blocked {
                         return result;

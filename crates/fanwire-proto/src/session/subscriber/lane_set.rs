@@ -23,8 +23,9 @@ use crate::transport::TxContext;
 use crate::transport::ring::RingReader;
 use crate::wire::{Begin, Heartbeat};
 
-/// The ring of a publisher that has gone is read to its end in one go. No ring is larger than this.
-const DRAIN_QUANTUM: usize = 256 << 20;
+/// The ring of a publisher that has gone is read to its end in one go. No ring's records and
+/// buffers are larger than this.
+const DRAIN_QUANTUM: usize = (256 + 1024) << 20;
 
 /// During a barrier, the lanes that are joined and those that are left exist together.
 const MAX_DATA_LANES: usize = 2 * MAX_LANES;

@@ -209,7 +209,9 @@ impl GroupReader {
             Frame::Topic { topic, next, name } => {
                 // The data lanes may have dropped later messages of a missed topic while it was
                 // unknown, and only another snapshot can account for those.
-                if streams.bind_topic((topic, name), next, announcer, &mut cx.delivery) {
+                let was_missed =
+                    streams.bind_topic((topic, name), next, announcer, &mut cx.delivery);
+                if was_missed {
                     lanes.count_skip();
                 }
             }

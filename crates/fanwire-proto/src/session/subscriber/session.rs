@@ -101,16 +101,18 @@ impl RxSession {
         cx: &mut SessionContext,
     ) {
         cx.telemetry().counters.control_packets_received += 1;
-        self.send_status_now();
         if !self.control.accept(data, via, &mut self.path, cx.lane()) {
-            return;
+            return self.send_status_now();
         }
         for frame in data.frames {
             match frame {
+                // A status for each reply would take as long as the reply did.
+                Frame::Direct(_) => continue,
                 Frame::OrderGroup(id) => self.order_groups.on_named(id),
                 Frame::End { .. } => streams.on_end_announced(),
                 _ => {}
             }
+            self.send_status_now();
         }
         // The packet is always stored, so that only `read_stored` applies control frames.
         self.control.read_or_store(data, &self.path, cx, |_, _| ReadResult::Blocked);

@@ -13,7 +13,7 @@ use crate::lane::rx::{
 };
 use crate::telemetry::stage::Stage;
 use crate::transport::ring::{REPORT_BYTES, RING_CREDIT, RingReader};
-use crate::wire::{Frames, Packet, Status};
+use crate::wire::{BufferFrame, Frames, Packet, Status};
 
 /// The bytes read in one duty cycle, so that a fast writer cannot keep the node from other work.
 pub(super) const QUANTUM: usize = 64 << 10;
@@ -37,6 +37,8 @@ pub(super) struct ShmReader {
     overrun: bool,
     /// The bytes that have been read since the last status.
     unreported: usize,
+    /// The next record had been written before the buffer ahead of it was read.
+    is_behind_buffer: bool,
 }
 
 /// The outcome of polling a ring.
@@ -69,6 +71,7 @@ impl ShmReader {
             held_since: None,
             overrun: false,
             unreported: 0,
+            is_behind_buffer: false,
         }
     }
 
@@ -119,17 +122,29 @@ impl ShmReader {
                 (self.next, self.overrun, poll.skipped) = (number, true, true);
                 self.status_timer.send_now();
             }
-            let frames = Frames(record).check().unwrap_or_else(|_| {
-                cx.lane.telemetry.counters.datagrams_rejected += 1;
-                Frames(&[])
-            });
             let place = FramePlace { scope: &self.scope, packet: number, overtaken: None };
-            let result = read_frames(
-                frames,
-                &mut self.offset,
-                #[inline(always)]
-                |frame| self.reader.read(frame, place, streams, cx),
-            );
+            let (cost, buffer) = (record.len() + RECORD_COST, BufferFrame::in_record(record));
+            let result = if let Some(frame) = buffer {
+                self.reader.read_buffer((frame, &*self.ring), place, streams, cx).unwrap_or_else(
+                    || {
+                        cx.lane.telemetry.counters.packets_given_up += 1;
+                        self.overrun = true;
+                        self.status_timer.send_now();
+                        ReadResult::Consumed
+                    },
+                )
+            } else {
+                let frames = Frames(record).check().unwrap_or_else(|_| {
+                    cx.lane.telemetry.counters.datagrams_rejected += 1;
+                    Frames(&[])
+                });
+                read_frames(
+                    frames,
+                    &mut self.offset,
+                    #[inline(always)]
+                    |frame| self.reader.read(frame, place, streams, cx),
+                )
+            };
             if result == ReadResult::Blocked {
                 self.held_since.get_or_insert(cx.lane.now);
                 break;
@@ -137,8 +152,13 @@ impl ShmReader {
             if let Some(since) = self.held_since.take() {
                 cx.lane.telemetry.delay(cx.lane.now, Stage::ApplicationQueue, cx.lane.now - since);
             }
-            let cost = record.len() + RECORD_COST;
             self.ring.advance();
+            // The writer sees this reader's position for itself. It can be waiting for a status only
+            // if the buffer was not the only thing to read.
+            let had_waited = self.is_behind_buffer;
+            self.is_behind_buffer = buffer.is_some() && self.ring.peek().is_some();
+            let counted = buffer.filter(|_| had_waited || self.is_behind_buffer);
+            let cost = cost + counted.map_or(0, |buffer| buffer.len);
             (self.next, self.unreported) = (self.next + 1, self.unreported + cost);
             quantum = quantum.saturating_sub(cost);
             if quantum == 0 {

@@ -125,8 +125,8 @@ impl Listeners {
             Ok(None) => return Accepted::Nothing,
             Ok(Some(stream)) => {
                 let headroom = if token == LOCAL && self.has_fallback { HEADROOM } else { 0 };
-                match (0..headroom).map(|_| duplicate(epoll)).collect::<io::Result<Vec<_>>>() {
-                    Ok(_) => return Accepted::Stream(stream),
+                match fanwire_sys::check_spare_descriptors(epoll.as_fd(), headroom) {
+                    Ok(()) => return Accepted::Stream(stream),
                     Err(error) => (error, Some(stream)),
                 }
             }

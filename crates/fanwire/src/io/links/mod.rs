@@ -10,6 +10,7 @@ use std::collections::BTreeMap;
 use std::io::{self, ErrorKind};
 use std::net::{Ipv4Addr, SocketAddr};
 use std::os::fd::{AsFd, BorrowedFd};
+use std::sync::Arc;
 
 use fanwire_proto::limits::MAX_PEERS;
 use fanwire_proto::{
@@ -40,7 +41,7 @@ pub(crate) fn local_name(node: NodeId) -> String {
 
 #[derive(Debug)]
 pub(crate) struct Links {
-    epoll: Epoll,
+    pub epoll: Arc<Epoll>,
     /// Every publisher on this host is given this doorbell, to wake the node for its rings.
     doorbell: Waker,
     listeners: Listeners,
@@ -67,7 +68,7 @@ impl Links {
         has_fallback: bool,
         isolation: Option<&UserIsolation>,
     ) -> io::Result<Self> {
-        let (epoll, doorbell) = (Epoll::new()?, Waker::new()?);
+        let (epoll, doorbell) = (Arc::new(Epoll::new()?), Waker::new()?);
         epoll.add_waker(&doorbell, DOORBELL)?;
         // The socket for users' secrets is seldom read, so it waits behind the links' descriptor.
         isolation.iter().try_for_each(|isolation| epoll.add(isolation.as_fd(), SECRETS))?;
@@ -103,6 +104,11 @@ impl Links {
     #[inline]
     pub fn any_local(&self) -> bool {
         self.local_count > 0
+    }
+
+    #[inline]
+    pub fn any(&self) -> bool {
+        !self.connections.is_empty()
     }
 
     fn add(&mut self, connection: Connection) -> io::Result<LinkId> {

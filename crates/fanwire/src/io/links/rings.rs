@@ -5,10 +5,13 @@ use std::io;
 use std::os::fd::AsFd;
 use std::sync::Arc;
 
-use fanwire_proto::{LaneId, RingNeeds, RingOffer, RingReader, RingSize, RingWriter, SessionId};
+use fanwire_proto::wire::BufferFrame;
+use fanwire_proto::{
+    BufferReader, LaneId, RingNeeds, RingOffer, RingReader, RingSize, RingWriter, SessionId,
+};
 use fanwire_sys::{
-    Doorbell, ReaderGrant, ReaderNeeds, RingLimits, SharedReader, SharedWriter, StartPosition,
-    Waker,
+    BufferMut, Doorbell, ReaderGrant, ReaderNeeds, RingLimits, SharedReader, SharedWriter,
+    StartPosition, Waker,
 };
 
 use super::connection::Connection;
@@ -21,9 +24,13 @@ const OFFER: &[u8] = b"FR";
 #[derive(Debug)]
 struct MappedRingWriter(SharedWriter);
 
+fn reader_needs(RingNeeds { stable, promised, paced }: RingNeeds) -> ReaderNeeds {
+    ReaderNeeds { stable, promised, paced }
+}
+
 impl RingWriter for MappedRingWriter {
-    fn make_room(&mut self, len: usize, RingNeeds { stable, promised, paced }: RingNeeds) -> bool {
-        self.0.make_room(len, ReaderNeeds { stable, promised, paced })
+    fn make_room(&mut self, len: usize, needs: RingNeeds) -> bool {
+        self.0.make_room(len, reader_needs(needs))
     }
 
     fn room(&mut self) -> &mut [u8] {
@@ -45,6 +52,22 @@ impl RingWriter for MappedRingWriter {
     fn bytes_from(&self, record: u64) -> usize {
         self.0.bytes_from(record)
     }
+
+    fn attach_buffer(&mut self, data: &[u8], needs: RingNeeds) -> Option<u64> {
+        self.0.attach_buffer(data, reader_needs(needs))
+    }
+
+    fn buffered_from(&self, record: u64) -> usize {
+        self.0.buffered_from(record)
+    }
+
+    fn are_buffers_full(&self, paced: u64) -> bool {
+        self.0.are_buffers_full(paced)
+    }
+
+    fn positions(&self, visit: &mut dyn FnMut(SessionId, u64)) {
+        self.0.positions().for_each(|(tag, position)| visit(SessionId(tag as u32), position));
+    }
 }
 
 #[derive(Debug)]
@@ -59,6 +82,12 @@ impl RingReader for MappedRingReader {
         self.0.advance();
     }
 
+    fn with_buffer(&self, record: u64, frame: &BufferFrame, read: BufferReader<'_>) {
+        if let Some(view) = self.0.view(record, frame.place, frame.len) {
+            read(&view, &view);
+        }
+    }
+
     fn prepare_sleep(&mut self) -> bool {
         self.0.prepare_sleep()
     }
@@ -66,7 +95,21 @@ impl RingReader for MappedRingReader {
 
 pub(crate) fn open(size: RingSize, first: u64) -> io::Result<Box<dyn RingWriter>> {
     let limits = RingLimits { unpromised: size.unpromised, window: size.window };
-    Ok(Box::new(MappedRingWriter(SharedWriter::create(size.capacity, limits, first)?)))
+    Ok(Box::new(MappedRingWriter(SharedWriter::create(
+        size.capacity,
+        size.buffers,
+        limits,
+        first,
+    )?)))
+}
+
+pub(crate) fn lend_buffer(
+    ring: &mut dyn RingWriter,
+    len: usize,
+    needs: RingNeeds,
+) -> Option<BufferMut> {
+    let MappedRingWriter(ring) = (ring as &mut dyn Any).downcast_mut()?;
+    ring.lend_buffer(len, reader_needs(needs))
 }
 
 pub(crate) fn send_doorbell(link: &mut Connection, doorbell: &Waker) -> io::Result<()> {
@@ -84,14 +127,18 @@ pub(crate) fn share(
     let MappedRingWriter(ring) =
         (ring as &mut dyn Any).downcast_mut().ok_or(io::ErrorKind::InvalidInput)?;
     let file = ring.file().try_clone_to_owned()?;
-    let ReaderGrant { page, start } =
-        ring.add_reader(first, link.doorbell.clone().ok_or_else(no_doorbell)?)?;
+    let ReaderGrant { page, start } = ring.add_reader(
+        offer.session.0.into(),
+        first,
+        link.doorbell.clone().ok_or_else(no_doorbell)?,
+    )?;
     let words = [
         offer.session.0.into(),
         offer.lane.0.into(),
         start.slots.into(),
         start.chunk,
         start.record,
+        start.buffer_chunks.into(),
     ];
     link.pass(&[OFFER, words.map(u64::to_le_bytes).as_flattened()].concat(), [file, page]);
     Ok(())
@@ -106,8 +153,9 @@ pub(crate) enum LinkRecord {
 
 pub(crate) fn receive(link: &mut Connection, record: &[u8]) -> LinkRecord {
     if record.starts_with(DOORBELL) {
-        let doorbell =
-            link.passed.next().map(|descriptor| Arc::new(Doorbell::new(descriptor.into())));
+        let doorbell = link.passed.next().map(|descriptor| {
+            Arc::new(Doorbell::new(descriptor.into()).of_process(link.stream.peer_process()))
+        });
         link.doorbell = link.doorbell.take().or(doorbell);
         return LinkRecord::Doorbell;
     }
@@ -121,8 +169,9 @@ fn map(link: &mut Connection, body: &[u8]) -> io::Result<(RingOffer, Box<dyn Rin
         ));
     };
     let words = body.as_chunks().0.first_chunk().ok_or(io::ErrorKind::InvalidData)?;
-    let [session, lane, slots, chunk, record] = words.map(u64::from_le_bytes);
-    let start = StartPosition { slots: slots as u32, chunk, record };
+    let [session, lane, slots, chunk, record, buffer_chunks] = words.map(u64::from_le_bytes);
+    let start =
+        StartPosition { slots: slots as u32, buffer_chunks: buffer_chunks as u32, chunk, record };
     let reader = SharedReader::open(&file, &ReaderGrant { page, start })?;
     let offer = RingOffer { session: SessionId(session as u32), lane: LaneId(lane as u32) };
     Ok((offer, Box::new(MappedRingReader(reader))))

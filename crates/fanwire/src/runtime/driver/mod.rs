@@ -4,12 +4,14 @@
 pub(crate) mod handover;
 
 use std::sync::Mutex;
-use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering};
 use std::task;
 use std::time::Duration;
 
 use fanwire_proto::{Backlog, Time};
-use fanwire_sys::{Lock, LockGuard, PollSet, ProcessBound, ProcessOrigin, Waker, lock};
+use fanwire_sys::{
+    Lock, LockGuard, PollSet, ProcessBound, ProcessOrigin, Waker, biased_lock, lock, this_thread,
+};
 
 use self::handover::{Handover, SocketReader};
 use super::callback::is_in_callback;
@@ -62,9 +64,9 @@ impl ThreadShared {
         let is_tuned = settings.cpu.is_some()
             || settings.priority != Priority::Normal
             || settings.idle != Idle::Sleep;
-        let handover = if is_tuned { None } else { Handover::new(waker).ok() };
+        let handover = if is_tuned { None } else { Handover::new(waker, reactor).ok() };
         Ok(Self {
-            publish_queue: Lock::new(writer),
+            publish_queue: biased_lock(writer),
             asleep: WakeRequest::default(),
             contenders: AtomicUsize::new(0),
             flush: AtomicBool::new(false),
@@ -90,15 +92,6 @@ impl ThreadShared {
     pub(super) fn has_work(&self, reactor: &Reactor) -> bool {
         reactor.has_work() || self.flush.load(Ordering::Relaxed)
     }
-
-    /// Wakes those whose handles have new events, and returns whether any handle has.
-    pub(super) fn notify_waiters(&self, reactor: &mut Reactor) -> bool {
-        let has_delivered = reactor.notify_waiters();
-        if has_delivered && self.event_loop_asleep.take() {
-            self.event_loop.wake();
-        }
-        has_delivered
-    }
 }
 
 fn new_waker() -> Result<Waker> {
@@ -119,6 +112,10 @@ pub(crate) struct Driver {
     pub idle: Idle,
     /// Notified after the duty cycles of a node that has its own thread.
     pub progress: Signal,
+    /// Notified when any handle of such a node has a new event.
+    pub delivered: Signal,
+    /// Counts the handles that `Node::wait_any` has named.
+    pub turns: AtomicU64,
     pub stopped: AtomicBool,
     /// A publish has been refused since the application's event loop last prepared to wait.
     pub refused: AtomicBool,
@@ -128,11 +125,6 @@ pub(crate) struct Driver {
     claimant: AtomicUsize,
     /// For the sleeps of a caller-driven node.
     polled: Mutex<PollSet>,
-}
-
-fn this_thread() -> usize {
-    thread_local!(static MARK: u8 = const { 0 });
-    MARK.with(|mark| std::ptr::from_ref(mark).addr())
 }
 
 impl Driver {
@@ -147,12 +139,18 @@ impl Driver {
         Ok(Self {
             #[cfg(feature = "services")]
             service_hub: reactor.sink.services.hub.clone(),
-            reactor: origin.bind(Lock::new(reactor)),
+            reactor: origin.bind(if has_thread {
+                Lock::new(reactor)
+            } else {
+                biased_lock(reactor)
+            }),
             origin,
             threaded,
             waker,
             idle: settings.idle,
             progress: Signal::default(),
+            delivered: Signal::default(),
+            turns: AtomicU64::new(0),
             stopped: AtomicBool::new(false),
             refused: AtomicBool::new(false),
             wildcard_hints: AtomicUsize::new(0),
@@ -220,6 +218,18 @@ impl Driver {
             reactor.send(now());
         }
         result
+    }
+
+    /// Wakes those whose handles have new events, and returns whether any handle has.
+    pub(super) fn notify_waiters(&self, threaded: &ThreadShared, reactor: &mut Reactor) -> bool {
+        let has_delivered = reactor.notify_waiters();
+        if has_delivered {
+            self.delivered.notify();
+            if threaded.event_loop_asleep.take() {
+                threaded.event_loop.wake();
+            }
+        }
+        has_delivered
     }
 
     /// Wakes the node's own thread if it sleeps.
@@ -394,7 +404,7 @@ impl Driver {
             reader.listen(signal);
             let stopped = self.is_stopped();
             match attempt() {
-                Err(Error::WouldBlock) if stopped || left.is_zero() => return None,
+                Err(Error::WouldBlock) if stopped || left < SHORTEST_READ => return None,
                 Err(Error::WouldBlock) => reader.wait(left).then_some(())?,
                 result => return Some(result),
             }
@@ -436,6 +446,7 @@ impl Driver {
         self.stopped.store(true, Ordering::Release);
         reactor.wake_all();
         self.progress.notify();
+        self.delivered.notify();
         self.waker.wake();
         self.threaded.iter().for_each(|threaded| threaded.event_loop.wake());
     }

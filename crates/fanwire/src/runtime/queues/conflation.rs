@@ -187,7 +187,7 @@ impl ConflationBuffer {
         let events = [
             update.start.take().map(|seq| Delivery::Start { seq }),
             loss(update.next, before),
-            newest.map(|(seq, _)| Delivery::Message { seq, data: &update.data }),
+            newest.map(|(seq, _)| Delivery::Message { seq, data: &update.data, buffer: None }),
             loss(after, update.passed),
             end.map(Delivery::End),
         ];
@@ -247,7 +247,7 @@ mod tests {
         let mut buffer = ConflationBuffer::new(&Budget::new(1 << 20));
         let (mut writer, _reader) = event_queue(1 << 16, None).unwrap();
         let stream = StreamName { subscription: SubscriptionId(1), source: 1.into(), topic: "t" };
-        buffer.put(Time::ZERO, stream, Delivery::Message { seq: 1, data: b"x" });
+        buffer.put(Time::ZERO, stream, Delivery::Message { seq: 1, data: b"x", buffer: None });
         buffer.has_stopped_streams = true;
         buffer.reclaim();
         assert!(!buffer.is_empty() && buffer.charge.bytes() > 0);

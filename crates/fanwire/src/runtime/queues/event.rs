@@ -1,6 +1,14 @@
 //! What a subscriber receives.
 
+use std::fmt;
+
 use fanwire_proto::{EndReason, NodeId};
+use fanwire_sys::BufferView;
+
+use super::message_view::MessageView;
+#[cfg(doc)]
+use crate::error::Error;
+use crate::error::Result;
 
 /// One step in one publisher's stream on one topic.
 ///
@@ -33,8 +41,8 @@ pub struct Start<'a> {
     pub seq: u64,
 }
 
-/// A whole message, borrowed from the subscription's queue.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+/// A whole message, borrowed from the subscription's queue or from shared memory.
+#[derive(Clone, Copy, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Message<'a> {
     /// The topic's name.
@@ -45,6 +53,55 @@ pub struct Message<'a> {
     pub seq: u64,
     /// The bytes that were published.
     pub data: &'a [u8],
+    pub(crate) buffer: SharedBuffer<'a>,
+}
+
+/// The buffer in shared memory that a message lies in. It is no part of the message's value.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct SharedBuffer<'a>(pub Option<&'a BufferView>);
+
+impl PartialEq for SharedBuffer<'_> {
+    fn eq(&self, _: &Self) -> bool {
+        true
+    }
+}
+
+impl Eq for SharedBuffer<'_> {}
+
+impl fmt::Debug for Message<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut message = f.debug_struct("Message");
+        message.field("topic", &self.topic).field("source", &self.source);
+        message.field("seq", &self.seq).field("data", &self.data).finish()
+    }
+}
+
+impl Message<'_> {
+    /// The bytes, in a form that can be kept or sent to another thread. A message of 32 KiB or more
+    /// from this host is as a rule not copied, but stays in its publisher's shared memory.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::Io`] if the message must be copied, and there is no memory for it.
+    pub fn view(&self) -> Result<MessageView> {
+        match self.shared_buffer() {
+            Some(buffer) => Ok(MessageView::shared(buffer)),
+            None => MessageView::copy_of(self.data),
+        }
+    }
+
+    /// Whether the bytes lie in the publisher's shared memory, so that [`view`](Self::view) copies
+    /// nothing.
+    #[inline]
+    pub fn is_shared(&self) -> bool {
+        self.shared_buffer().is_some()
+    }
+
+    /// The application may have given its copy of the message other `data`.
+    #[inline]
+    fn shared_buffer(&self) -> Option<&BufferView> {
+        self.buffer.0.filter(|buffer| std::ptr::eq(&buffer[..], self.data))
+    }
 }
 
 /// Consecutive messages that this subscription will never get.

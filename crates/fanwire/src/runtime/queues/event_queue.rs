@@ -1,17 +1,19 @@
 //! A subscription's queue of events: the reactor writes it, and the application reads it in place.
 //!
-//! A run of messages is one record, copied once from the datagram and split only as it is read.
+//! A run of messages is one record, copied once from the datagram and split only as it is read. A
+//! message in a buffer of shared memory is not copied: its record stands for a view of that buffer.
 
 use std::io;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use fanwire_proto::wire::split_message;
 use fanwire_proto::{Delivery, EndReason, NodeId, StreamName, Time};
-use fanwire_sys::SpscGauge;
+use fanwire_sys::{BufferView, SpscGauge, lock};
 
-use super::event::{End, Event, Loss, Message, Start};
+use super::event::{End, Event, Loss, Message, SharedBuffer, Start};
+use super::message_view::{MessageView, QueuedViews};
 use super::record_queue::{RecordReader, RecordWriter, ReserveError, record_queue};
 use crate::io::clock::now;
 use crate::sync::{Signal, WakeRequest};
@@ -27,6 +29,7 @@ const LOSS: u8 = 3;
 const CLOSED: u8 = 4;
 const TIMEOUT: u8 = 5;
 const ABORTED: u8 = 6;
+const VIEW: u8 = 7;
 
 /// The count is written for every event, so it has a cache line to itself.
 #[derive(Debug, Default)]
@@ -40,6 +43,7 @@ pub(crate) struct EventQueueState {
     wants_room: WakeRequest,
     consumed: ConsumedCount,
     gauge: SpscGauge,
+    views: Mutex<QueuedViews>,
     abandoned: AtomicBool,
     /// Since the reactor last asked: the longest that a record waited, in nanoseconds, and how many
     /// records waited beyond the latency budget.
@@ -78,21 +82,30 @@ pub(crate) fn event_queue(
         wants_room: WakeRequest::default(),
         consumed: ConsumedCount::default(),
         gauge: writer.gauge(),
+        views: Mutex::default(),
         abandoned: AtomicBool::new(false),
         longest_wait: AtomicU64::new(0),
         breaches: AtomicU64::new(0),
     });
-    let writer = EventWriter { queue: writer, state: state.clone() };
+    let writer = EventWriter { queue: writer, state: state.clone(), capacity };
     Ok((
         writer,
-        EventReader { queue: reader, state, budget, cursor: RecordCursor::default(), consumed: 0 },
+        EventReader {
+            queue: reader,
+            state,
+            budget,
+            cursor: RecordCursor::default(),
+            view: None,
+            consumed: 0,
+        },
     ))
 }
 
 #[derive(Debug)]
 pub(crate) struct EventWriter {
-    pub(crate) queue: RecordWriter,
+    queue: RecordWriter,
     pub state: Arc<EventQueueState>,
+    capacity: usize,
 }
 
 impl EventWriter {
@@ -106,7 +119,14 @@ impl EventWriter {
         let last;
         let (kind, number, body): (u8, u64, &[u8]) = match delivery {
             Delivery::Run(run) => (RUN, run.seq, run.bytes),
-            Delivery::Message { seq, data } => (MESSAGE, seq, data),
+            Delivery::Message { seq, data, buffer } => {
+                match buffer.and_then(|it| it.downcast_ref::<BufferView>()) {
+                    Some(view) if !view.is_over_share() => {
+                        return self.offer_view(now, stream, seq, view);
+                    }
+                    _ => (MESSAGE, seq, data),
+                }
+            }
             Delivery::Start { seq } => (START, seq, &[]),
             Delivery::Loss { first, last: number } => {
                 last = number.to_ne_bytes();
@@ -116,6 +136,46 @@ impl EventWriter {
             Delivery::End(EndReason::Aborted) => (ABORTED, 0, &[]),
             Delivery::End(_) => (TIMEOUT, 0, &[]),
         };
+        self.write(now, stream, (kind, number), body)?;
+        self.queue.commit();
+        Ok(())
+    }
+
+    #[cold]
+    fn offer_view(
+        &mut self,
+        now: Time,
+        stream: StreamName<'_>,
+        seq: u64,
+        view: &BufferView,
+    ) -> Result<(), ReserveError> {
+        self.write(now, stream, (VIEW, seq), &[])?;
+        let mut views = lock(&self.state.views);
+        if !views.has_room(view.len(), self.capacity) {
+            self.state.wants_room.raise();
+            return Err(ReserveError::Full);
+        }
+        views.push(view);
+        drop(views);
+        self.queue.commit();
+        Ok(())
+    }
+
+    /// Frees the memory that has not been needed since the last call.
+    pub fn reclaim(&self) {
+        self.queue.reclaim();
+        lock(&self.state.views).reclaim();
+    }
+
+    /// Fills the next record, which the caller then commits.
+    #[inline(always)]
+    fn write(
+        &mut self,
+        now: Time,
+        stream: StreamName<'_>,
+        (kind, number): (u8, u64),
+        body: &[u8],
+    ) -> Result<(), ReserveError> {
         let topic = stream.topic.as_bytes();
         let len = HEADER + topic.len() + body.len();
         if self.queue.reserve(len).is_err() {
@@ -129,7 +189,6 @@ impl EventWriter {
         header[18..].copy_from_slice(&now.as_nanos().to_ne_bytes());
         rest[..topic.len()].copy_from_slice(topic);
         rest[topic.len()..].copy_from_slice(body);
-        self.queue.commit();
         Ok(())
     }
 }
@@ -138,7 +197,7 @@ impl EventWriter {
 pub(crate) fn extent(delivery: Delivery<'_>) -> Option<(u64, u64, usize)> {
     match delivery {
         Delivery::Run(run) => Some((run.seq, run.end() - 1, run.bytes.len())),
-        Delivery::Message { seq, data } => Some((seq, seq, data.len())),
+        Delivery::Message { seq, data, .. } => Some((seq, seq, data.len())),
         _ => None,
     }
 }
@@ -157,6 +216,7 @@ struct EventRecord<'a> {
     number: u64,
     topic: &'a str,
     body: &'a [u8],
+    buffer: SharedBuffer<'a>,
 }
 
 #[inline]
@@ -166,27 +226,30 @@ fn word(bytes: &[u8]) -> u64 {
 
 impl<'a> EventRecord<'a> {
     #[inline]
-    fn parse(record: &'a [u8]) -> Self {
+    fn parse(record: &'a [u8], view: Option<&'a MessageView>) -> Self {
         let (topic, body) = record[HEADER..].split_at(record[1].into());
         let topic = str::from_utf8(topic).unwrap_or_default();
         let (source, number) = (word(&record[2..]).into(), word(&record[10..]));
-        Self { kind: record[0], source, number, topic, body }
+        let (body, buffer) = view.map_or((body, None), |view| (view, view.buffer()));
+        Self { kind: record[0], source, number, topic, body, buffer: SharedBuffer(buffer) }
     }
 
     /// The event at the cursor, which moves past it.
     #[inline]
     fn next(&self, cursor: &mut RecordCursor) -> Event<'a> {
-        let &Self { source, number, topic, body, .. } = self;
+        let &Self { source, number, topic, body, buffer, .. } = self;
         if self.kind == RUN {
             let (data, rest) = split_message(&body[cursor.bytes..]).unwrap_or_default();
             let seq = number + cursor.events;
             let (events, bytes) = (cursor.events + 1, body.len() - rest.len());
             *cursor = RecordCursor { events, bytes, finished: rest.is_empty() };
-            return Event::Message(Message { topic, source, seq, data });
+            return Event::Message(Message { topic, source, seq, data, buffer });
         }
         cursor.finished = true;
         match self.kind {
-            MESSAGE => Event::Message(Message { topic, source, seq: number, data: body }),
+            MESSAGE | VIEW => {
+                Event::Message(Message { topic, source, seq: number, data: body, buffer })
+            }
             START => Event::Start(Start { topic, source, seq: number }),
             LOSS => Event::Loss(Loss { topic, source, first: number, last: word(body) }),
             CLOSED => Event::End(End { topic, source, reason: EndReason::Closed }),
@@ -202,6 +265,8 @@ pub(crate) struct EventReader {
     pub state: Arc<EventQueueState>,
     budget: Option<Duration>,
     cursor: RecordCursor,
+    /// What the current record stands for, once it has been taken.
+    view: Option<MessageView>,
     consumed: u64,
 }
 
@@ -211,6 +276,9 @@ impl EventReader {
     pub fn has_event(&mut self, on_room: impl FnOnce()) -> bool {
         if !self.cursor.finished {
             return self.queue.advance();
+        }
+        if self.view.is_some() {
+            self.release_view();
         }
         self.queue.release();
         self.cursor = RecordCursor::default();
@@ -223,8 +291,22 @@ impl EventReader {
         any
     }
 
+    #[cold]
+    fn release_view(&mut self) {
+        self.view.take().into_iter().for_each(|view| lock(&self.state.views).release(view));
+    }
+
+    #[cold]
+    fn fetch_view(&mut self) {
+        self.view = lock(&self.state.views).pop();
+    }
+
+    /// Makes the current record ready for its next event to be taken.
     #[inline]
-    fn time_wait(&self) {
+    fn prepare(&mut self) {
+        if self.queue.current().first() == Some(&VIEW) {
+            self.fetch_view();
+        }
         if let Some(budget) = self.budget.filter(|_| self.cursor.events == 0) {
             self.record_wait(budget);
         }
@@ -241,18 +323,18 @@ impl EventReader {
     /// Takes the event that `has_event` found.
     #[inline]
     pub fn take(&mut self) -> Event<'_> {
-        self.time_wait();
+        self.prepare();
         self.consumed += 1;
         self.state.consumed.0.store(self.consumed, Ordering::Relaxed);
-        EventRecord::parse(self.queue.current()).next(&mut self.cursor)
+        EventRecord::parse(self.queue.current(), self.view.as_ref()).next(&mut self.cursor)
     }
 
     /// Takes the event that `has_event` found and the later events of its record, up to `limit`,
     /// and returns how many.
     #[inline]
     pub fn take_some(&mut self, limit: usize, handler: &mut impl FnMut(Event<'_>)) -> usize {
-        self.time_wait();
-        let record = EventRecord::parse(self.queue.current());
+        self.prepare();
+        let record = EventRecord::parse(self.queue.current(), self.view.as_ref());
         let mut count = 0;
         while count < limit && !self.cursor.finished {
             count += 1;

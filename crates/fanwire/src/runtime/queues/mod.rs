@@ -7,6 +7,7 @@ pub(crate) mod back_pressure;
 pub(crate) mod conflation;
 pub(crate) mod event;
 pub(crate) mod event_queue;
+pub(crate) mod message_view;
 pub(crate) mod publish_queue;
 pub(super) mod record_queue;
 pub(crate) mod view_queue;

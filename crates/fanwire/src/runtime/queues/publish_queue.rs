@@ -48,6 +48,14 @@ pub(crate) struct PublishWriter {
     pub closed: bool,
 }
 
+#[inline]
+fn refusal(error: ReserveError) -> PublishError {
+    match error {
+        ReserveError::Full => PublishError::Busy,
+        ReserveError::NoMemory => PublishError::NoMemory,
+    }
+}
+
 impl PublishWriter {
     /// Fails if the node is closing, or the topic is held back.
     #[inline]
@@ -58,14 +66,26 @@ impl PublishWriter {
         if self.flags.is_raised(topic) { Err(PublishError::Busy) } else { Ok(()) }
     }
 
+    /// Admits a message, so that `reserve_admitted` will succeed while the queue stays locked.
+    pub fn make_room(&mut self, topic: TopicId, len: usize) -> Result<(), PublishError> {
+        self.admit(topic)?;
+        self.queue.make_room(TOPIC + len).map_err(refusal)
+    }
+
     #[inline(always)]
     pub fn reserve(&mut self, topic: TopicId, len: usize) -> Result<&mut [u8], PublishError> {
         self.admit(topic)?;
-        let (header, message) = match self.queue.reserve(TOPIC + len) {
-            Ok(record) => record.split_at_mut(TOPIC),
-            Err(ReserveError::Full) => return Err(PublishError::Busy),
-            Err(ReserveError::NoMemory) => return Err(PublishError::NoMemory),
-        };
+        self.reserve_admitted(topic, len)
+    }
+
+    #[inline(always)]
+    pub fn reserve_admitted(
+        &mut self,
+        topic: TopicId,
+        len: usize,
+    ) -> Result<&mut [u8], PublishError> {
+        let (header, message) =
+            self.queue.reserve(TOPIC + len).map_err(refusal)?.split_at_mut(TOPIC);
         header.copy_from_slice(&topic.0.to_ne_bytes());
         self.unsignalled += TOPIC + len;
         Ok(message)
@@ -138,7 +158,12 @@ impl PublishReader {
         node: &mut Node,
     ) -> Result<(), PublishError> {
         // Other threads may be refilling the queue, so it need never be empty.
-        (0..MAX_QUANTA).for_each(|_| self.drain_into(now, node));
+        for _ in 0..MAX_QUANTA {
+            self.drain_into(now, node);
+            if self.is_stuck || self.is_empty() {
+                break;
+            }
+        }
         if self.is_stuck || self.back_pressure.flags.is_raised(topic) {
             return Err(PublishError::Busy);
         }

@@ -71,14 +71,30 @@ impl RecordWriter {
         }
     }
 
+    /// Makes sure that a `reserve` of this length will succeed, and touches no new memory.
+    pub fn make_room(&mut self, len: usize) -> Result<(), ReserveError> {
+        self.len = len;
+        if len <= self.spsc.max_record() {
+            self.reserve(len).map(drop)
+        } else {
+            self.make_large_room()
+        }
+    }
+
     fn reserve_large(&mut self) -> Result<&mut [u8], ReserveError> {
+        self.make_large_room()?;
+        self.large.resize(self.len, 0);
+        Ok(&mut self.large)
+    }
+
+    fn make_large_room(&mut self) -> Result<(), ReserveError> {
         self.spsc.reserve(0).ok_or(ReserveError::Full)?;
         let mut overflow = lock(&self.overflow);
         if overflow.bytes > 0 && overflow.bytes + self.len > self.capacity {
             return Err(ReserveError::Full);
         }
         overflow.used_since_reclaim = true;
-        if self.large.is_empty() {
+        if self.large.capacity() == 0 {
             self.large = overflow.spare.pop().unwrap_or_default();
         }
         let error = if overflow.bytes > 0 { ReserveError::Full } else { ReserveError::NoMemory };
@@ -87,8 +103,7 @@ impl RecordWriter {
             self.large = Vec::new();
             return Err(error);
         }
-        self.large.resize(self.len, 0);
-        Ok(&mut self.large)
+        Ok(())
     }
 
     /// The bytes that the last successful `reserve` gave.

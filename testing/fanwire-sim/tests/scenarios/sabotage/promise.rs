@@ -80,7 +80,7 @@ fn an_invented_message_is_caught() {
 #[should_panic(expected = "got the wrong bytes in message 1")]
 fn a_truncated_message_is_caught() {
     run_with(|delivery| match delivery {
-        Delivery::Run(run) => vec![Delivery::Message { seq: run.seq, data: &[] }],
+        Delivery::Run(run) => vec![Delivery::Message { seq: run.seq, data: &[], buffer: None }],
         other => vec![other],
     });
 }

@@ -7,7 +7,7 @@ import java.util.Optional;
 /**
  * The entry points of crates/fanwire-ffi/src/java. A negative number or a null array is a failure.
  * Times are in nanoseconds. No argument may be null.
- * An address must be a {@link NativeBuffer}'s, which is kept reachable.
+ * An address must be a direct buffer's, which is kept reachable.
  */
 final class Native {
   static final long TIMED_OUT = -1;
@@ -67,6 +67,8 @@ final class Native {
   static native byte[] explainSilence(long node, byte[] patterns);
 
   static native byte[] wildcardHints(byte[] patterns);
+
+  static native long awaitAny(long node, byte[] handles, long timeout);
 
   static native long drive(long node);
 

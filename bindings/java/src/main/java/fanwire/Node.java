@@ -196,6 +196,36 @@ public final class Node implements AutoCloseable {
     return new Views(handles.adopt(opened, Native::closeViews));
   }
 
+  /**
+   * Waits up to {@code timeout} until one of this node's {@code sources} has something to receive, and returns that
+   * one. It takes nothing. Sources that stay ready are returned in turn, so a busy one starves no other.
+   *
+   * @throws FanwireException {@code ARGUMENT} for a source of another node
+   */
+  public Optional<Waitable> awaitAny(Duration timeout, Waitable... sources) {
+    Packed ids = new Packed().number(sources.length);
+    for (Waitable source : sources) {
+      if (source instanceof Subscriber subscriber && subscriber.hasFetched()) {
+        return Optional.of(source);
+      }
+      ids.number(handleOf(source).id);
+    }
+    byte[] packed = ids.toBytes();
+    long[] index = new long[1];
+    boolean isReady = Wait.until(timeout, slice -> index[0] = Native.awaitAny(handle, packed, slice));
+    return isReady ? Optional.of(sources[(int) index[0]]) : Optional.empty();
+  }
+
+  private static Handle handleOf(Waitable source) {
+    if (source instanceof Subscriber subscriber) {
+      return subscriber.handle;
+    }
+    if (source instanceof Responder responder) {
+      return responder.handle;
+    }
+    return source instanceof Replies replies ? replies.handle : ((Watcher) source).handle;
+  }
+
   /** Gives a caller-driven node one duty cycle, without blocking, as polling and publishing do. */
   public void drive() {
     Native.check(Native.drive(handle));

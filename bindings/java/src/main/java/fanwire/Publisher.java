@@ -13,6 +13,9 @@ import java.util.Objects;
  * bytes, and its position is left as it was.
  */
 public final class Publisher implements AutoCloseable {
+  /** A copy costs a message of this size less than asking the JVM for the address of a direct buffer. */
+  private static final int MOST_COPIED = 4096;
+
   private final UseGuard guard = new UseGuard("the publisher is in a call on another thread; open one for each thread");
   private final Claim claim = new Claim(this);
   private final Handle handle;
@@ -166,10 +169,12 @@ public final class Publisher implements AutoCloseable {
     }
   }
 
-  // A copy costs a small message less than asking the JVM for the address of a direct buffer.
   private boolean send(ByteBuffer data, int offset, int length, boolean moreFollows, long timeout) {
     guard.acquire();
     try {
+      if (length > MOST_COPIED && data.isDirect()) {
+        return sendFrom(data, Native.address(data) + offset, length, moreFollows, timeout);
+      }
       staging = NativeBuffer.forMessage(staging, length);
       staging.bytes.put(0, data, offset, length);
       return send(staging, length, moreFollows, timeout);
@@ -179,10 +184,14 @@ public final class Publisher implements AutoCloseable {
   }
 
   boolean send(NativeBuffer memory, int length, boolean moreFollows, long timeout) {
+    return sendFrom(memory.bytes, memory.address, length, moreFollows, timeout);
+  }
+
+  private boolean sendFrom(ByteBuffer owner, long address, int length, boolean moreFollows, long timeout) {
     long left = timeout;
     do {
-      long status = Native.publish(handle.id, memory.address, length, moreFollows, Wait.slice(left));
-      Reference.reachabilityFence(memory);
+      long status = Native.publish(handle.id, address, length, moreFollows, Wait.slice(left));
+      Reference.reachabilityFence(owner);
       if (status != Native.TIMED_OUT) {
         Native.check(status);
         return true;

@@ -4,8 +4,8 @@ import java.time.Duration;
 import java.util.Optional;
 
 /** The replies to one request, in the order of their arrival, for one thread at a time. From {@link Node#ask}. */
-public final class Replies implements AutoCloseable {
-  private final Handle handle;
+public final class Replies implements AutoCloseable, Waitable {
+  final Handle handle;
 
   Replies(Handle handle) {
     this.handle = handle;

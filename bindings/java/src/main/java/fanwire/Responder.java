@@ -4,8 +4,8 @@ import java.time.Duration;
 import java.util.Optional;
 
 /** Receives requests, on one thread at a time. From {@link Node#responder}. */
-public final class Responder implements AutoCloseable {
-  private final Handle handle;
+public final class Responder implements AutoCloseable, Waitable {
+  final Handle handle;
 
   Responder(Handle handle) {
     this.handle = handle;

@@ -12,10 +12,10 @@ import java.util.Objects;
  * While those are full, its topics with the pace {@code slowest} wait; if nothing is taken for their
  * {@code max-stall}, they go on, and it loses messages.
  */
-public final class Subscriber implements AutoCloseable {
+public final class Subscriber implements AutoCloseable, Waitable {
   private final UseGuard guard =
       new UseGuard("the subscriber is being polled, on another thread or around this handler; poll from one place");
-  private final Handle handle;
+  final Handle handle;
   /** A handle of its own, as a poll keeps the subscriber's to itself. */
   private final Handle patternsHandle;
   private final Cursor cursor;
@@ -72,6 +72,11 @@ public final class Subscriber implements AutoCloseable {
   public void close() {
     patternsHandle.close();
     handle.close();
+  }
+
+  /** Whether events that have left the native queue have yet to be handed over. */
+  boolean hasFetched() {
+    return cursor.hasNext() && !handle.isClosed();
   }
 
   private int poll(Handler handler, int limit, long timeout) {

@@ -4,10 +4,10 @@ import java.time.Duration;
 import java.util.Optional;
 
 /** The changes to a map, for one thread at a time. It keeps the node a member. From {@link ReplicatedMap#watch}. */
-public final class Watcher implements AutoCloseable {
+public final class Watcher implements AutoCloseable, Waitable {
   private static final int PUT = 0, REMOVED = 1, STATUS_CHANGED = 2;
 
-  private final Handle handle;
+  final Handle handle;
 
   Watcher(Handle handle) {
     this.handle = handle;

@@ -14,10 +14,11 @@ mod stream_detector;
 
 use std::io;
 use std::os::fd::AsFd;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use fanwire_proto::Time;
-use fanwire_sys::{Lock, LockGuard, Waker};
+use fanwire_sys::{Lock, LockGuard, Waker, check_spare_descriptors};
 
 use self::reader::ReaderRole;
 pub(super) use self::reader::SocketReader;
@@ -46,11 +47,10 @@ pub(crate) struct Handover {
 
 impl Handover {
     /// `waker` is the one that wakes the node's thread. It fails if descriptors are scarce.
-    pub(super) fn new(waker: &Waker) -> io::Result<Self> {
-        let headroom = (0..HEADROOM).map(|_| waker.as_fd().try_clone_to_owned());
-        drop(headroom.collect::<io::Result<Vec<_>>>()?);
+    pub(super) fn new(waker: &Waker, reactor: &Reactor) -> io::Result<Self> {
+        check_spare_descriptors(waker.as_fd(), HEADROOM)?;
         Ok(Self {
-            standby: Standby::new(waker)?,
+            standby: Standby::new(waker, reactor.links_epoll().ok_or(io::ErrorKind::NotFound)?)?,
             is_open: AtomicBool::new(false),
             reader: ReaderRole::new()?,
             allowance: Lock::default(),
@@ -73,9 +73,12 @@ impl Handover {
     pub fn review(&self, reactor: &mut Reactor) -> Option<&Standby> {
         let should_be_open = self.should_be_open(reactor);
         if should_be_open != self.is_open() {
-            let is_open = reactor.set_epoll(should_be_open.then_some(&self.standby.sockets));
+            // A packet wakes the first of these in which a thread sleeps.
+            let sets = [&self.reader.sources, &self.standby.sources].map(Arc::clone);
+            let is_open = reactor.set_epolls(if should_be_open { &sets } else { &[] });
             self.is_open.store(is_open, Ordering::Relaxed);
         }
+        self.standby.set_has_links(reactor.has_links());
         self.is_open().then_some(&self.standby)
     }
 
@@ -86,12 +89,27 @@ impl Handover {
     }
 }
 
+/// For a publisher that has just committed a message to the publish queue, and unlocked that.
+#[inline(always)]
+pub(crate) fn after_commit(
+    driver: &Driver,
+    threaded: &ThreadShared,
+    more_follows: bool,
+    should_wake: bool,
+) {
+    if !more_follows {
+        send_queued(driver, threaded);
+    } else if should_wake {
+        driver.wake_reactor(threaded);
+    }
+}
+
 /// Has what was just put in the publish queue sent: by this thread if the node is at rest, and
 /// otherwise by the node's thread.
 #[inline]
 pub(crate) fn send_queued(driver: &Driver, threaded: &ThreadShared) {
     if threaded.asleep.is_raised() {
-        match driver.reactor.try_lock() {
+        match threaded.handover.as_ref().and_then(|_| driver.reactor.try_lock()) {
             Some(reactor) => send(driver, threaded, reactor),
             None => driver.wake_reactor(threaded),
         }
@@ -125,7 +143,7 @@ fn end_cycle(
     has_more: bool,
 ) {
     as_node_thread(|| {
-        threaded.notify_waiters(&mut reactor);
+        driver.notify_waiters(threaded, &mut reactor);
         let may_sleep = !has_more
             && !threaded.has_work(&reactor)
             && handover.standby.set_timer(reactor.prepare_sleep());

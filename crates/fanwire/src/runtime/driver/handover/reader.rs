@@ -1,21 +1,19 @@
 //! An application thread that waits on the node's sockets, so that one wake-up delivers a message.
 
 use std::io;
-use std::os::fd::AsFd;
 use std::sync::Arc;
 use std::task::{self, Wake};
 use std::time::Duration;
 
-use fanwire_sys::{Lock, LockGuard, PollSet, Waker};
+use fanwire_sys::{Epoll, Lock, LockGuard, Ready, Waker};
 
 use super::{Handover, end_cycle};
 use crate::io::clock::now;
 use crate::runtime::driver::{Driver, ThreadShared};
 use crate::sync::{Signal, WakeRequest};
 
-/// The places in the reader's poll set.
-const WAKER: usize = 0;
-const SOCKETS: usize = 1;
+/// The epoll token of the reader's waker. Those of the sockets count from 0.
+const WAKER: u64 = u64::MAX;
 
 /// Ends the reader's sleep when another thread has delivered to it.
 #[derive(Debug)]
@@ -35,8 +33,10 @@ impl Wake for ReaderWaker {
 /// One thread at a time reads the sockets. Any others sleep until it delivers to them.
 #[derive(Debug)]
 pub(super) struct ReaderRole {
+    /// What the reader sleeps on: its waker and the sockets.
+    pub sources: Arc<Epoll>,
     /// Whoever holds this lock has the role.
-    polled: Lock<PollSet>,
+    ready: Lock<Vec<Ready>>,
     waker: Arc<ReaderWaker>,
     task: task::Waker,
 }
@@ -45,17 +45,20 @@ impl ReaderRole {
     pub fn new() -> io::Result<Self> {
         let waker =
             Arc::new(ReaderWaker { asleep: WakeRequest::default(), descriptor: Waker::new()? });
-        Ok(Self { polled: Lock::default(), task: waker.clone().into(), waker })
+        let (sources, ready) = (Arc::new(Epoll::new()?), Lock::new(Vec::with_capacity(64)));
+        sources.add_waker(&waker.descriptor, WAKER)?;
+        Ok(Self { sources, ready, task: waker.clone().into(), waker })
     }
 }
 
-/// While this lives, packets wake its thread and not the node's.
+/// While this waits, a packet wakes its thread and not the node's.
 #[derive(Debug)]
 pub(crate) struct SocketReader<'a> {
     driver: &'a Driver,
     threaded: &'a ThreadShared,
     handover: &'a Handover,
-    polled: LockGuard<'a, PollSet>,
+    ready: LockGuard<'a, Vec<Ready>>,
+    has_taken_links: bool,
 }
 
 impl<'a> SocketReader<'a> {
@@ -63,12 +66,12 @@ impl<'a> SocketReader<'a> {
     pub fn begin(driver: &'a Driver) -> Option<Self> {
         let threaded = driver.threaded.as_ref()?;
         let handover = threaded.handover.as_ref().filter(|handover| handover.is_open())?;
-        let mut polled = handover.reader.polled.try_lock()?;
-        polled.truncate(0);
-        polled.push(handover.reader.waker.descriptor.as_fd());
-        polled.push(handover.standby.sockets.as_fd());
-        handover.standby.watch_sockets(false);
-        Some(Self { driver, threaded, handover, polled })
+        let ready = handover.reader.ready.try_lock()?;
+        let has_taken_links = handover.standby.has_links();
+        if has_taken_links {
+            handover.standby.watch_links(false);
+        }
+        Some(Self { driver, threaded, handover, ready, has_taken_links })
     }
 
     /// Has the next notification of `signal` end the next [`wait`](Self::wait).
@@ -81,21 +84,21 @@ impl<'a> SocketReader<'a> {
     /// Sleeps until a packet, a notification or the time-out, and reads what has come. Returns
     /// false if the node's thread must take the sockets back.
     pub fn wait(&mut self, timeout: Duration) -> bool {
-        let waker = &self.handover.reader.waker;
-        let waited = self.polled.wait(Some(timeout));
-        waker.asleep.withdraw();
-        if self.polled.readable(WAKER) {
-            waker.descriptor.clear();
-        }
-        waited.is_ok() && (!self.polled.readable(SOCKETS) || self.read())
+        let role = &self.handover.reader;
+        role.sources.collect_within(timeout, &mut self.ready);
+        role.waker.asleep.withdraw();
+        self.ready.retain(|ready| ready.token != WAKER);
+        self.ready.is_empty() || self.read()
     }
 
     fn read(&self) -> bool {
-        let Some(mut reactor) = self.driver.reactor.try_lock() else { return false };
-        if !self.handover.admits(&reactor, now()) {
+        let (now, reactor) = (now(), self.driver.reactor.try_lock());
+        let Some(mut reactor) = reactor.filter(|reactor| self.handover.admits(reactor, now)) else {
+            // The node's thread was not told of the packet that woke this one.
+            self.driver.waker.wake();
             return false;
-        }
-        let has_more = reactor.receive();
+        };
+        let has_more = reactor.receive(&self.ready);
         self.handover.allowance.lock().refill(reactor.node.counters().messages_published);
         end_cycle(self.driver, self.threaded, self.handover, reactor, has_more);
         !has_more
@@ -105,6 +108,8 @@ impl<'a> SocketReader<'a> {
 impl Drop for SocketReader<'_> {
     fn drop(&mut self) {
         self.handover.reader.waker.asleep.withdraw();
-        self.handover.standby.watch_sockets(true);
+        if self.has_taken_links {
+            self.handover.standby.watch_links(true);
+        }
     }
 }

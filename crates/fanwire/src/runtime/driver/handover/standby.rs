@@ -3,7 +3,7 @@
 use std::io;
 use std::os::fd::AsFd;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 
 use fanwire_proto::Time;
 use fanwire_sys::{Epoll, Timer, Waker};
@@ -13,20 +13,22 @@ use crate::io::clock::now;
 #[derive(Debug)]
 pub(crate) struct Standby {
     /// What the thread sleeps on: its waker, the timer and the sockets.
-    sources: Epoll,
-    pub(super) sockets: Arc<Epoll>,
+    pub(super) sources: Arc<Epoll>,
+    /// The one source that would wake both this thread and a reader, as it is an epoll set itself.
+    links: Arc<Epoll>,
+    has_links: AtomicBool,
     timer: Timer,
     /// When the timer fires, in nanoseconds. It is used only under the reactor's lock.
     timer_due: AtomicU64,
 }
 
 impl Standby {
-    pub(super) fn new(waker: &Waker) -> io::Result<Self> {
-        let (sources, sockets, timer) = (Epoll::new()?, Arc::new(Epoll::new()?), Timer::new()?);
-        for source in [waker.as_fd(), timer.as_fd(), sockets.as_fd()] {
+    pub(super) fn new(waker: &Waker, links: Arc<Epoll>) -> io::Result<Self> {
+        let (sources, timer) = (Arc::new(Epoll::new()?), Timer::new()?);
+        for source in [waker.as_fd(), timer.as_fd()] {
             sources.add(source, 0)?;
         }
-        Ok(Self { sources, sockets, timer, timer_due: AtomicU64::new(0) })
+        Ok(Self { sources, links, has_links: false.into(), timer, timer_due: 0.into() })
     }
 
     /// Has the thread woken by `deadline`. Returns false if that has passed already.
@@ -45,10 +47,18 @@ impl Standby {
         true
     }
 
-    /// Decides whether a packet wakes the thread. One that is waiting already does so too.
-    pub(super) fn watch_sockets(&self, watch: bool) {
-        // Changing an entry allocates nothing, and both descriptors are open, so this cannot fail.
-        drop(self.sources.watch_read(self.sockets.as_fd(), 0, watch));
+    pub(super) fn set_has_links(&self, has_links: bool) {
+        self.has_links.store(has_links, Ordering::Relaxed);
+    }
+
+    pub(super) fn has_links(&self) -> bool {
+        self.has_links.load(Ordering::Relaxed)
+    }
+
+    /// Decides whether the links wake the thread. What is waiting already does so too.
+    pub(super) fn watch_links(&self, watch: bool) {
+        // This fails only if the sockets have left the set, and they come back to it watched.
+        drop(self.sources.watch_read(self.links.as_fd(), 0, watch));
     }
 
     pub fn sleep(&self) {

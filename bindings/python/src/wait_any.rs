@@ -1,0 +1,93 @@
+//! Waiting on several handles of different kinds at once.
+
+use std::time::Duration;
+
+use fanwire::Waitable;
+use pyo3::prelude::*;
+
+use crate::convert::Time;
+use crate::error::CallResult;
+use crate::handle::{Held, SharedHandle};
+use crate::map::Watcher;
+use crate::requests::{Replies, Responder};
+use crate::subscriber::Subscriber;
+use crate::wait::Deadline;
+
+#[derive(Debug, FromPyObject)]
+pub enum Source {
+    Subscriber(Py<Subscriber>),
+    Responder(Py<Responder>),
+    Replies(Py<Replies>),
+    Watcher(Py<Watcher>),
+}
+
+/// A handle that this thread has to itself for one wait.
+trait HeldSource {
+    fn waitable(&mut self) -> &mut dyn Waitable;
+}
+
+impl<T: AsWaitable> HeldSource for Held<'_, T> {
+    fn waitable(&mut self) -> &mut dyn Waitable {
+        self.as_waitable()
+    }
+}
+
+pub trait AsWaitable: Send {
+    fn as_waitable(&mut self) -> &mut dyn Waitable;
+}
+
+impl<T: Waitable + Send> AsWaitable for T {
+    fn as_waitable(&mut self) -> &mut dyn Waitable {
+        self
+    }
+}
+
+fn hold<T: AsWaitable>(
+    handle: &SharedHandle<T>,
+    slice: Duration,
+) -> CallResult<Box<dyn HeldSource + '_>> {
+    // Two threads that each hold one handle must not spin for the other's, so each shows as waiting.
+    Ok(Box::new(handle.hold(slice.max(Duration::from_nanos(1)))?))
+}
+
+impl Source {
+    fn hold(&self, slice: Duration) -> CallResult<Box<dyn HeldSource + '_>> {
+        match self {
+            Self::Subscriber(it) => hold(&it.get().reader, slice),
+            Self::Responder(it) => hold(&it.get().0, slice),
+            Self::Replies(it) => hold(&it.get().replies, slice),
+            Self::Watcher(it) => hold(&it.get().0, slice),
+        }
+    }
+
+    fn subscriber(&self) -> Option<&Subscriber> {
+        if let Self::Subscriber(subscriber) = self { Some(subscriber.get()) } else { None }
+    }
+}
+
+/// Returns the index of a source that has something to receive.
+pub fn wait_any(
+    py: Python<'_>,
+    node: &fanwire::Node,
+    sources: &[Source],
+    timeout: Option<Time>,
+) -> PyResult<usize> {
+    let has_pending = |source: &Source| source.subscriber().is_some_and(Subscriber::has_pending);
+    if let Some(index) = sources.iter().position(has_pending) {
+        return Ok(index);
+    }
+    let mut deadline = Deadline::after(timeout);
+    loop {
+        let index = deadline.wait(py, |slice| {
+            let mut held: Vec<_> =
+                sources.iter().map(|source| source.hold(slice)).collect::<CallResult<_>>()?;
+            let mut handles: Vec<_> = held.iter_mut().map(|it| it.waitable()).collect();
+            Ok(node.wait_any(&mut handles, slice)?)
+        })??;
+        // A subscriber may have had only events that the program does not want.
+        if sources[index].subscriber().is_none_or(|subscriber| subscriber.has_wanted(py)) {
+            return Ok(index);
+        }
+        py.check_signals()?;
+    }
+}
