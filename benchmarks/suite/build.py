@@ -59,6 +59,10 @@ def build(program: str) -> list[str]:
             return build_rust("examples/idle", "--package=fanwire-bench", "--example=idle")
         case "fanwire-mold":
             return build_rust("examples/stream", "--package=fanwire-mold", "--example=stream")
+        case "fanwire-rust":
+            return build_rust_peer("fanwire", lto="false")
+        case "iceoryx2":
+            return build_rust_peer("iceoryx2", lto="thin")
         case "fanwire-c":
             return build_fanwire_c()
         case "fanwire-java":
@@ -86,6 +90,16 @@ def build_rust(product: str, *selection: str) -> list[str]:
     program.unlink(missing_ok=True)
     shutil.copy(Path(metadata["target_directory"]) / "release" / product, program)
     return [str(program)]
+
+
+def build_rust_peer(peer: str, lto: str) -> list[str]:
+    """Builds outside the workspace, so with Cargo's default release profile but for `lto`."""
+    require("cargo", "Rust")
+    manifest, target = PEERS / "rust" / "Cargo.toml", OUT / f"{peer}-target"
+    options = [f"--manifest-path={manifest}", f"--target-dir={target}", f"--features={peer}"]
+    env = {**os.environ, "CARGO_PROFILE_RELEASE_LTO": lto}
+    execute("cargo", "build", "--release", *options, env=env)
+    return [str(target / "release" / f"{peer}-peer")]
 
 
 def build_c(peer: str) -> list[str]:

@@ -1,4 +1,4 @@
-"""Runs Fanwire beside raw UDP, a bare ring, Aeron and ZeroMQ."""
+"""Runs Fanwire beside raw UDP, a bare ring, Aeron, ZeroMQ and iceoryx2."""
 
 from collections.abc import Sequence
 
@@ -6,10 +6,11 @@ from ..build import REFERENCE
 from ..model import Benchmark, Case, Column, Goal, Ratio, Section
 from .compare_trial import Trial
 
-OURS = {"fanwire": "Fanwire", "fanwire-c": "Fanwire from C", "fanwire-java": "Fanwire from Java"}
-BASELINES = {"udp": "raw UDP", "shm": "bare ring", "aeron": "Aeron", "zmq": "ZeroMQ"}
+OURS = {"fanwire": "Fanwire", "fanwire-rust": "Fanwire from Rust", "fanwire-c": "Fanwire from C", "fanwire-java": "Fanwire from Java",}
+BASELINES = {"udp": "raw UDP", "shm": "bare ring", "aeron": "Aeron", "zmq": "ZeroMQ", "iceoryx2": "iceoryx2",}
 VARIANTS = {
     "thread": "default settings",
+    "request": "a request and its reply",
     "block": "blocking",
     "best+big-term": "64 MiB term",
     "multicast": "multicast",
@@ -23,6 +24,8 @@ BINDINGS = [("fanwire-c", "spin"), ("fanwire-java", "spin")]
 NETWORK_PEERS = [("aeron", "best"), ("zmq", "2000")]
 STREAM_PEERS = [("udp", "gso"), *NETWORK_PEERS]
 LOCAL_PEERS = [("aeron", "best"), ("zmq", "pair")]
+SLEEPERS = [("fanwire", "thread"), ("fanwire-rust", "thread"), ("fanwire-rust", "request"), ("udp", "block"), ("zmq", "2000"),]
+LARGE_SIZES = [65_536, 6_000_000]
 
 
 def case(trial: Trial, word: str = "", **labels: str) -> Case:
@@ -68,7 +71,7 @@ CPU = Column("Publisher's CPU µs a message", "cpu_us", with_range=True)
 # Close ratios and best-of figures get more rounds; sizes in memory hardly vary, and get fewer.
 DEFAULT_PING = Section(
     "Multicast round trip, with threads that sleep",
-    by_size("default-ping", [256], [("fanwire", "thread"), ("udp", "block"), ("zmq", "2000")], 1),
+    by_size("default-ping", [256], SLEEPERS, 1),
     [P50, against("udp", P50), against("zmq", P50), P99],
     [Goal("fanwire", against("udp", P50), "at most", 1.25)],
     rounds=3,
@@ -115,6 +118,18 @@ SHM_PING = Section(
     ],
     rounds=2,
     plotted=BEST_P50,
+)
+SHM_LARGE_PING = Section(
+    "Shared-memory round trip of a large message, every byte written",
+    by_size("shm-large-ping", LARGE_SIZES, [("fanwire-rust", "spin"), ("fanwire-rust", "thread"), ("iceoryx2", "spin")], 0.5),
+    [*with_ratios(P50), P99],
+    [Goal("fanwire-rust spin", against("iceoryx2", P50), "at most", 1.1)],
+)
+SHM_LOAN_PING = Section(
+    "Shared-memory round trip of a loan, eight bytes written",
+    by_size("shm-loan-ping", LARGE_SIZES, [("fanwire-rust", "loan"), ("iceoryx2", "loan")], 0.5),
+    [*with_ratios(P50), P99],
+    [Goal("fanwire-rust", against("iceoryx2", P50), "at most", 1)],
 )
 SHM_STREAMERS = [*FANWIRE, *BINDINGS, ("shm", "batch"), ("aeron", "best+big-term"), *LOCAL_PEERS]
 SHM_STREAM = Section(
@@ -171,7 +186,7 @@ MEMORY = Section(
 BENCHMARK = Benchmark(
     __doc__,
     "ping fanwire udp --repeat 9",
-    [DEFAULT_PING, PING, STREAM, OFFLOAD, SHM_PING, SHM_STREAM, PACED, IDLE, FANOUT, MEMORY],
+    [DEFAULT_PING, PING, STREAM, OFFLOAD, SHM_PING, SHM_LARGE_PING, SHM_LOAN_PING, SHM_STREAM, PACED, IDLE, FANOUT, MEMORY],
     flags={"quick": (False, "half-second runs, to check the set-up only")},
     page=REFERENCE / "performance.md",
 )

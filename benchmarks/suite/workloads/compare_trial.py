@@ -29,7 +29,7 @@ class Trial:
     size: int
     peer: str
     # Fanwire: spin, thread or a transport. Aeron: files of peers/tuning, joined by +.
-    # The others: see their files in peers/c.
+    # The others: see their files in peers/c and peers/rust.
     variant: str
     seconds: float
     rate: int = 0
@@ -76,6 +76,13 @@ def move_the_switch_off_the_leaders_core() -> None:
         (queue / "rps_cpus").write_text(mask)
 
 
+def give_iceoryx2_fresh_directories() -> None:
+    """It keeps files there after a kill. These mounts end with the trial."""
+    for directory in ("/dev/shm", "/tmp/iceoryx2"):
+        Path(directory).mkdir(exist_ok=True)
+        subprocess.run(["mount", "-t", "tmpfs", "tmpfs", directory], check=True)
+
+
 def run_fanwire(trial: Trial, context: Context) -> Figures:
     network = "unicast" if trial.variant == "unicast" else "multicast"
     flags = ["--interface=eth0", f"--transport={'shm' if trial.is_local else network}", "--json"]
@@ -108,10 +115,12 @@ def run_fanwire(trial: Trial, context: Context) -> Figures:
 
 
 def run_peer(trial: Trial, context: Context) -> Figures:
-    """Runs a program that is built on peers/c/harness.c or peers/java/Harness.java."""
+    """Runs a program that is built on the harness in peers/c, peers/java or peers/rust."""
     program, [host] = context.programs[trial.peer], trial.follower_hosts
     if trial.peer in ON_THE_JVM:
         program = java_harness(trial.peer, program, trial.variant)
+    if trial.peer == "iceoryx2":
+        give_iceoryx2_fresh_directories()
     warmup, seconds = trial.timing(context)
     load = ["ipc" if trial.is_local else "multicast", trial.size, trial.rate, warmup, seconds]
 

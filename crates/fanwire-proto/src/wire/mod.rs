@@ -52,6 +52,6 @@ pub(crate) use header::{COMMON_HEADER, DATA, DATA_HEADER, KIND_AT, peek};
 pub(crate) use list::ListWriter;
 pub(crate) use reachability::Unreachable;
 pub(crate) use run::{
-    MAX_RUN_HEADER, MAX_RUN_MESSAGE, append_message, copy_message, finish_run, prefix_len,
-    put_prefix, start_run, write_lone_run, write_prefix,
+    MAX_RUN_HEADER, MAX_RUN_MESSAGE, copy_message, finish_run, prefix_len, put_prefix, start_run,
+    write_lone_run, write_prefix,
 };

@@ -155,23 +155,6 @@ pub(crate) fn copy_message(room: &mut [u8], data: &[u8]) {
     }
 }
 
-/// As [`copy_message`], at the end of a packet.
-#[inline(always)]
-pub(crate) fn append_message(packet: &mut Vec<u8>, data: &[u8]) {
-    #[inline(always)]
-    fn both_ends<const N: usize>(packet: &mut Vec<u8>, data: &[u8]) {
-        let (start, tail) = (packet.len(), data.len() - N);
-        packet.extend_from_slice(&data[..N]);
-        packet.truncate(start + tail);
-        packet.extend_from_slice(&data[tail..tail + N]);
-    }
-    match data.len() {
-        16..=32 => both_ends::<16>(packet, data),
-        33..=64 => both_ends::<32>(packet, data),
-        _ => packet.extend_from_slice(data),
-    }
-}
-
 /// Writes a whole run of one message, and returns its length. `None` if it might not fit.
 #[inline]
 pub(crate) fn write_lone_run(

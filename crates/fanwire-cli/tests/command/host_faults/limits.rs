@@ -44,7 +44,9 @@ fn a_message_that_a_subscriber_cannot_allocate_is_a_loss_and_the_next_one_comes(
         let flags = format!("--transport {transport} --node-timeout 60s");
         let subscriber =
             with_one_arena(sandbox.fanwire(&format!("sub t --json --until-end {flags}"))).ready();
-        let mut publisher = sandbox.fanwire(&format!("pub t --wait-for 1 {flags}")).start();
+        // With more memory, the message would stay in the ring, and the subscriber need no room.
+        let command = format!("pub t --wait-for 1 --memory 200MiB {flags}");
+        let mut publisher = sandbox.fanwire(&command).start();
         publisher.feed("first\n");
         subscriber.stdout.wait_for("first");
         leave_address_space(&subscriber, room * MIB);

@@ -21,7 +21,7 @@ use crate::base::time::Time;
 use crate::telemetry::Telemetry;
 use crate::telemetry::stage::Stage;
 use crate::transport::{Route, TxContext};
-use crate::wire::{Fragment, Frame, Header, Heartbeat, Packet, Status, append_message};
+use crate::wire::{Fragment, Frame, Header, Heartbeat, Packet, Status};
 
 /// What a new lane is made from.
 #[derive(Clone, Copy, Debug)]
@@ -98,12 +98,11 @@ impl LaneCore {
         }
     }
 
-    /// Adds a message to the open run, if it continues the run and fits. A caller reaches this
-    /// through so many branches that the compiler would take it for cold, and inline nothing into it.
-    #[inline(never)]
+    /// Adds a message to the open run, if it continues the run and fits.
+    #[inline(always)]
     pub fn extend_run(&mut self, topic: TopicId, seq: u64, data: &[u8]) -> bool {
-        let packet = self.packer.extend_run(topic, seq, data.len());
-        packet.map(|packet| append_message(packet, data)).is_some()
+        self.packer.write_in_prepared_room(topic, seq, data)
+            || self.packer.write_in_run(topic, seq, data)
     }
 
     /// Adds a message that does not extend the open run.

@@ -5,11 +5,17 @@ use crate::base::ids::{LaneId, TopicId};
 use crate::base::pool::Pool;
 use crate::wire::{
     DATA_HEADER, Data, Fragment, Frame, Frames, Header, MAX_FRAGMENT_HEADER, MAX_RUN_HEADER,
-    MAX_RUN_MESSAGE, Packet, finish_run, prefix_len, put_prefix, start_run,
+    MAX_RUN_MESSAGE, Packet, copy_message, finish_run, prefix_len, put_prefix, start_run,
 };
 
 /// When less room than this is left in a packet, it is padded; more is filled with a fragment.
 const WORTH_FILLING: usize = 96;
+
+/// Up to this size, clearing room for a message costs less than it saves. Its length takes one byte.
+const SHORT_MESSAGE: usize = 64;
+
+/// The run may end soon, so no more room than this is cleared at once.
+const MAX_PREPARED: usize = 2048;
 
 /// What becomes of the room in a packet that the next message does not fit.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -42,13 +48,26 @@ pub(crate) struct Packer {
     max_size: usize,
     /// The packet being filled; empty when there is none.
     open: Vec<u8>,
+    /// How many bytes at the end of `open` are only room for the open run's next short messages.
+    /// Writing into a slice takes half as long as appending.
+    prepared: usize,
     run: Option<OpenRun>,
 }
 
 impl Packer {
     pub(super) fn new(header: Header, lane: LaneId, size: usize, packing: Packing) -> Self {
         let (target_size, max_size) = (size, size);
-        Self { header, lane, packing, size, target_size, max_size, open: Vec::new(), run: None }
+        Self {
+            header,
+            lane,
+            packing,
+            size,
+            target_size,
+            max_size,
+            open: Vec::new(),
+            prepared: 0,
+            run: None,
+        }
     }
 
     /// The size of new packets, before encryption.
@@ -66,13 +85,51 @@ impl Packer {
     }
 
     /// The bytes in the open packet.
+    #[inline(always)]
     pub(super) fn len(&self) -> usize {
-        self.open.len()
+        self.open.len() - self.prepared
     }
 
     /// The most buffer space that a message of this length can add.
     pub fn footprint(&self, len: usize) -> usize {
         (len / (self.target_size - DATA_HEADER - MAX_FRAGMENT_HEADER) + 2) * self.target_size
+    }
+
+    /// Adds a short message to the open run, if it continues the run and room has been prepared.
+    #[inline(always)]
+    pub(super) fn write_in_prepared_room(&mut self, topic: TopicId, seq: u64, data: &[u8]) -> bool {
+        let start = self.len();
+        if let Some(run) = &mut self.run
+            && (run.topic, run.next_seq) == (topic, seq)
+            && data.len() <= SHORT_MESSAGE
+            && let Some([prefix, room @ ..]) = self.open.get_mut(start..start + 1 + data.len())
+        {
+            *prefix = data.len() as u8;
+            copy_message(room, data);
+            (run.next_seq, run.count) = (seq + 1, run.count + 1);
+            self.prepared -= 1 + data.len();
+            return true;
+        }
+        false
+    }
+
+    /// Adds a message to the open run, if it continues the run and fits. After a short one, it
+    /// prepares room for more.
+    #[inline(never)]
+    pub(super) fn write_in_run(&mut self, topic: TopicId, seq: u64, data: &[u8]) -> bool {
+        let Some(packet) = self.extend_run(topic, seq, data.len()) else { return false };
+        packet.extend_from_slice(data);
+        if data.len() <= SHORT_MESSAGE {
+            self.prepared = self.room().min(MAX_PREPARED);
+            self.open.resize(self.open.len() + self.prepared, 0);
+        }
+        true
+    }
+
+    #[inline(always)]
+    fn drop_prepared_room(&mut self) {
+        self.open.truncate(self.len());
+        self.prepared = 0;
     }
 
     /// Adds a message's length to the open run, if the message continues the run and fits. The
@@ -84,6 +141,7 @@ impl Packer {
         seq: u64,
         len: usize,
     ) -> Option<&mut Vec<u8>> {
+        self.drop_prepared_room();
         let run = self.run.as_mut().filter(|run| run.topic == topic && run.next_seq == seq)?;
         if len > MAX_RUN_MESSAGE || self.open.len() + prefix_len(len) + len > self.size {
             return None;
@@ -178,6 +236,7 @@ impl Packer {
     }
 
     fn close_run(&mut self) {
+        self.drop_prepared_room();
         if let Some(run) = self.run.take() {
             finish_run(&mut self.open[run.start..], run.count);
         }

@@ -139,7 +139,8 @@ impl RingLane {
         self.is_unpaced && self.core.is_drained()
     }
 
-    /// It is out of line for the reason that `LaneCore::extend_run` is.
+    /// A caller reaches this through so many branches that the compiler would take it for cold, and
+    /// inline nothing into it.
     #[inline(never)]
     pub(super) fn extend_run(&mut self, topic: TopicId, seq: u64, data: &[u8]) -> bool {
         let room = self.writer.extend_run(topic, seq, data.len());
