@@ -60,7 +60,7 @@ fn by_request(options: &Options, node: &Node) -> Result {
     let mut responder = node.responder("there")?;
     pong(options, || {
         let request = unless_late(responder.recv_timeout(PATIENCE))?;
-        Ok(request.map(|request| request.reply(&request.data)).transpose()?.is_some())
+        Ok(request.map(|request| request.reply(request.data())).transpose()?.is_some())
     })
 }
 
