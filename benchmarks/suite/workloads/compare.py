@@ -6,8 +6,19 @@ from ..build import REFERENCE
 from ..model import Benchmark, Case, Column, Goal, Ratio, Section
 from .compare_trial import Trial
 
-OURS = {"fanwire": "Fanwire", "fanwire-rust": "Fanwire from Rust", "fanwire-c": "Fanwire from C", "fanwire-java": "Fanwire from Java",}
-BASELINES = {"udp": "raw UDP", "shm": "bare ring", "aeron": "Aeron", "zmq": "ZeroMQ", "iceoryx2": "iceoryx2",}
+OURS = {
+    "fanwire": "Fanwire",
+    "fanwire-rust": "Fanwire from Rust",
+    "fanwire-c": "Fanwire from C",
+    "fanwire-java": "Fanwire from Java",
+}
+BASELINES = {
+    "udp": "raw UDP",
+    "shm": "bare ring",
+    "aeron": "Aeron",
+    "zmq": "ZeroMQ",
+    "iceoryx2": "iceoryx2",
+}
 VARIANTS = {
     "thread": "default settings",
     "request": "a request and its reply",
@@ -24,7 +35,13 @@ BINDINGS = [("fanwire-c", "spin"), ("fanwire-java", "spin")]
 NETWORK_PEERS = [("aeron", "best"), ("zmq", "2000")]
 STREAM_PEERS = [("udp", "gso"), *NETWORK_PEERS]
 LOCAL_PEERS = [("aeron", "best"), ("zmq", "pair")]
-SLEEPERS = [("fanwire", "thread"), ("fanwire-rust", "thread"), ("fanwire-rust", "request"), ("udp", "block"), ("zmq", "2000"),]
+SLEEPERS = [
+    ("fanwire", "thread"),
+    ("fanwire-rust", "thread"),
+    ("fanwire-rust", "request"),
+    ("udp", "block"),
+    ("zmq", "2000"),
+]
 LARGE_SIZES = [65_536, 6_000_000]
 
 
@@ -121,15 +138,22 @@ SHM_PING = Section(
 )
 SHM_LARGE_PING = Section(
     "Shared-memory round trip of a large message, every byte written",
-    by_size("shm-large-ping", LARGE_SIZES, [("fanwire-rust", "spin"), ("fanwire-rust", "thread"), ("iceoryx2", "spin")], 0.5),
-    [*with_ratios(P50), P99],
-    [Goal("fanwire-rust spin", against("iceoryx2", P50), "at most", 1.1)],
+    by_size(
+        "shm-large-ping",
+        LARGE_SIZES,
+        [("fanwire-rust", "spin"), ("fanwire-rust", "thread"), ("iceoryx2", "spin")],
+        0.5,
+    ),
+    [*with_ratios(BEST_P50), Column("Median p50 µs", "p50_us"), P99],
+    [Goal("fanwire-rust spin", against("iceoryx2", BEST_P50), "at most", 1.1)],
+    rounds=2,
 )
 SHM_LOAN_PING = Section(
     "Shared-memory round trip of a loan, eight bytes written",
     by_size("shm-loan-ping", LARGE_SIZES, [("fanwire-rust", "loan"), ("iceoryx2", "loan")], 0.5),
-    [*with_ratios(P50), P99],
-    [Goal("fanwire-rust", against("iceoryx2", P50), "at most", 1)],
+    [*with_ratios(BEST_P50), Column("Median p50 µs", "p50_us"), P99],
+    [Goal("fanwire-rust", against("iceoryx2", BEST_P50), "at most", 1)],
+    rounds=2,
 )
 SHM_STREAMERS = [*FANWIRE, *BINDINGS, ("shm", "batch"), ("aeron", "best+big-term"), *LOCAL_PEERS]
 SHM_STREAM = Section(
@@ -186,7 +210,20 @@ MEMORY = Section(
 BENCHMARK = Benchmark(
     __doc__,
     "ping fanwire udp --repeat 9",
-    [DEFAULT_PING, PING, STREAM, OFFLOAD, SHM_PING, SHM_LARGE_PING, SHM_LOAN_PING, SHM_STREAM, PACED, IDLE, FANOUT, MEMORY],
+    [
+        DEFAULT_PING,
+        PING,
+        STREAM,
+        OFFLOAD,
+        SHM_PING,
+        SHM_LARGE_PING,
+        SHM_LOAN_PING,
+        SHM_STREAM,
+        PACED,
+        IDLE,
+        FANOUT,
+        MEMORY,
+    ],
     flags={"quick": (False, "half-second runs, to check the set-up only")},
     page=REFERENCE / "performance.md",
 )
