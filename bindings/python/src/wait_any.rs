@@ -1,5 +1,6 @@
 //! Waiting on several handles of different kinds at once.
 
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
 use fanwire::Waitable;
@@ -60,6 +61,17 @@ impl Source {
         }
     }
 
+    fn is_ready(&self, py: Python<'_>, node: &fanwire::Node) -> PyResult<bool> {
+        let waited = self
+            .hold(Duration::ZERO)
+            .and_then(|mut held| Ok(node.wait_any(&mut [held.waitable()], Duration::ZERO)?));
+        match waited {
+            Ok(_) => Ok(self.subscriber().is_none_or(|subscriber| subscriber.has_wanted(py))),
+            Err(failure) if failure.is_delay() || failure.is_closed() => Ok(false),
+            Err(failure) => Err(failure.into()),
+        }
+    }
+
     fn subscriber(&self) -> Option<&Subscriber> {
         if let Self::Subscriber(subscriber) = self { Some(subscriber.get()) } else { None }
     }
@@ -73,8 +85,15 @@ pub fn wait_any(
     timeout: Option<Time>,
 ) -> PyResult<usize> {
     let has_pending = |source: &Source| source.subscriber().is_some_and(Subscriber::has_pending);
-    if let Some(index) = sources.iter().position(has_pending) {
-        return Ok(index);
+    if sources.iter().any(has_pending) {
+        // The node does not know of an event that has left its queue, so the turns are taken here.
+        static TURN: AtomicUsize = AtomicUsize::new(0);
+        let first = TURN.fetch_add(1, Ordering::Relaxed) % sources.len();
+        for index in (first..sources.len()).chain(0..first) {
+            if has_pending(&sources[index]) || sources[index].is_ready(py, node)? {
+                return Ok(index);
+            }
+        }
     }
     let mut deadline = Deadline::after(timeout);
     loop {

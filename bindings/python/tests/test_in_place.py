@@ -77,12 +77,22 @@ def test_a_wait_returns_the_source_that_has_something(node: Node, peer: Node) ->
     assert peer.wait_any(replies, timeout=TIMEOUT).recv(0).data == b"!"
 
 
+def test_a_source_that_is_not_read_starves_no_other(node: Node) -> None:
+    sources = [node.subscribe("t") for _ in range(3)]
+    node.publisher("t").publish(b"x")
+    node.close()
+    named = [node.wait_any(*sources, timeout=0) for _ in range(4)]
+    assert {sources.index(source) for source in named} == {0, 1, 2}
+
+
 def test_a_wait_refuses_a_source_that_is_foreign_repeated_or_closed(node: Node, peer: Node) -> None:
     subscriber = node.subscribe("t")
     with pytest.raises(ConflictError, match="another node"):
         peer.wait_any(subscriber)
     with pytest.raises(ValueError, match="twice"):
         node.wait_any(subscriber, subscriber)
+    with pytest.raises(TypeError, match="a list cannot be waited on"):
+        node.wait_any([subscriber])  # type: ignore[type-var]
     waiting = in_thread(lambda: node.wait_any(subscriber))
     subscriber.close()
     with pytest.raises(ClosedError):

@@ -43,7 +43,8 @@ pub use discovery::{
 };
 pub use lane::tx::Backlog;
 pub use node::{
-    Identity, LastHeard, Node, NodeStats, Peers, Publications, PublishPath, TelemetryWriter,
+    Identity, LastHeard, Node, NodeStats, Peers, Publications, PublishPath, SelfSubscription,
+    TelemetryWriter,
 };
 pub use pipeline::{OtherVersion, Outsider, UserSecret};
 pub use session::publisher::{Claim, DirectSend, PublishError, Readiness, TopicError, WhenFull};

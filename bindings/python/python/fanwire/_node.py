@@ -293,11 +293,17 @@ class Node:
         return self._node.explain_silence(patterns)
 
     def wait_any(self, *sources: _Waitable, timeout: Time | None = None) -> _Waitable:
-        """Waits until one of this node's subscribers, responders, replies or watchers has something
-        to receive, and returns that one. Those that stay ready are returned in turn.
+        """Waits until one of this node's subscribers, responders, replies or map watchers has
+        something to receive, and returns that one. Those that stay ready are returned in turn.
 
         Raises `TimedOutError`, or `ConflictError` for a source of another node.
         """
+        for source in sources:
+            if not isinstance(source, Subscriber | Responder | Replies | Watcher):
+                raise TypeError(
+                    f"a {type(source).__name__} cannot be waited on; give subscribers, responders, "
+                    "replies or map watchers, each as an argument of its own"
+                )
         if len({id(source) for source in sources}) < len(sources):
             raise ValueError("a source is given twice; give each once")
         natives = [it._source if isinstance(it, Stream) else it for it in sources]

@@ -13,6 +13,7 @@ mod listings;
 mod memory;
 mod peers;
 mod publishing;
+mod self_subscription;
 mod stats;
 
 use std::net::{IpAddr, SocketAddr};
@@ -20,6 +21,7 @@ use std::net::{IpAddr, SocketAddr};
 use self::endpoint::Endpoint;
 pub use self::peers::{LastHeard, Peers};
 pub use self::publishing::{Publications, PublishPath};
+pub use self::self_subscription::SelfSubscription;
 pub use self::stats::{NodeStats, TelemetryWriter};
 use crate::base::budget::Budget;
 use crate::base::config::Config;
@@ -298,6 +300,10 @@ impl Node {
     #[inline(always)]
     pub fn publications(&self) -> Publications<'_> {
         Publications(&self.endpoint.outbound)
+    }
+
+    pub fn self_subscription(&self) -> SelfSubscription<'_> {
+        SelfSubscription(&self.endpoint, self.id())
     }
 
     /// What this node knows of other nodes.

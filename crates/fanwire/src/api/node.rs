@@ -155,10 +155,12 @@ impl Node {
     /// contradicts the one that the topic has, has a `data-limit` above the node's, or has
     /// `paced-by` under the pace `source`.
     pub fn publisher_with(&self, topic: &str, policy: &Policy) -> Result<Publisher> {
-        self.driver.change(|reactor| {
+        let publisher = self.driver.change(|reactor| {
             let id = reactor.topic(topic, policy, &self.settings)?;
             Ok(Publisher::new(self.driver.clone(), reactor, id, topic))
-        })
+        })?;
+        self.driver.self_subscription.after_new_topic(&self.driver, topic);
+        Ok(publisher)
     }
 
     /// Publishes to a topic by pull. After each [`Feed::ready`], `fill` is called with an empty
@@ -198,6 +200,7 @@ impl Node {
         reactor.has_callbacks = true;
         let link = reactor.feeds.insert(id, topic, Box::new(fill));
         drop(reactor);
+        self.driver.self_subscription.after_new_topic(&self.driver, topic);
         Ok(Feed::new(self.driver.clone(), link))
     }
 
@@ -231,6 +234,7 @@ impl Node {
         let patterns: Vec<&str> = subscription.patterns.iter().map(String::as_str).collect();
         let id = self.driver.change(|reactor| reactor.subscribe(&patterns, options, store))?;
         hint_at_wildcards(&self.driver, &patterns);
+        self.driver.self_subscription.after_new_patterns(&self.driver, &patterns);
         Ok(Subscriber::new(
             self.driver.clone(),
             SubscriptionReader { id, queue, conflation, last_turn: 0 },

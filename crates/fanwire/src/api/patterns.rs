@@ -51,6 +51,7 @@ impl Patterns {
         let patterns = checked(&patterns)?;
         self.driver.change(|reactor| reactor.add_patterns(self.subscription, &patterns))?;
         hint_at_wildcards(&self.driver, &patterns);
+        self.driver.self_subscription.after_new_patterns(&self.driver, &patterns);
         Ok(())
     }
 

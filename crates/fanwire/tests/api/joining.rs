@@ -4,7 +4,7 @@ use std::process::Command;
 use std::time::Duration;
 use std::{fs, io};
 
-use fanwire::{Reactor, Transport};
+use fanwire::{Reactor, Subscription, Transport};
 
 use crate::support::*;
 
@@ -87,4 +87,24 @@ fn a_node_receives_on_a_hundred_groups_when_a_socket_may_join_twenty() {
     let joined = fs::read_to_string("/proc/thread-self/net/igmp").unwrap();
     assert!(joined.lines().filter(|line| line.starts_with('\t')).count() >= 100 + 2, "{joined}");
     assert_eq!(far.counters().delivered_multicast, 2 * TOPICS as u64);
+}
+
+#[test]
+fn a_subscription_gets_all_that_its_own_node_publishes_afterwards() {
+    everywhere(|settings| {
+        let node = open(&settings.discovery_hold(Duration::ZERO));
+        let first = node.subscribe("new.*").unwrap();
+        node.publisher("new.topic").unwrap().publish(b"x").unwrap();
+        let [mut old, mut other] = ["old", "other"].map(|topic| node.publisher(topic).unwrap());
+        let second = node.subscribe("old").unwrap();
+        old.publish(b"x").unwrap();
+        let third = node.subscribe_with(Subscription::empty()).unwrap();
+        third.patterns().add(["*"]).unwrap();
+        other.publish(b"x").unwrap();
+        assert!(node.close().is_complete());
+        for mut subscriber in [first, second, third] {
+            let seen = std::iter::from_fn(|| subscriber.recv().ok().map(Seen::from));
+            assert_eq!(seen.filter(|it| *it == Seen::Message(1, b"x".into())).count(), 1);
+        }
+    });
 }

@@ -15,7 +15,7 @@ use super::stall_detector::StallDetector;
 use super::subscribers::RemoteSubscribers;
 use crate::base::budget::Budget;
 use crate::base::config::Config;
-use crate::base::ids::{BarrierId, NodeId, TopicId};
+use crate::base::ids::{BarrierId, NodeId, TopicId, Version};
 use crate::base::limits::MAX_TOPICS;
 use crate::base::policy::TopicPolicy;
 use crate::base::time::Time;
@@ -124,6 +124,12 @@ impl Outbound {
             let count = self.subscribers.get(node)?.started_subscriptions(name, order_group);
             (count > 0).then_some((node, count))
         })
+    }
+
+    /// Whether a subscriber's session is sent all new messages that this version of its patterns wants.
+    pub fn has_applied(&self, node: NodeId, version: Version) -> bool {
+        let session = self.subscribers.get(node).and_then(|it| it.session.as_ref());
+        session.is_some_and(|it| it.is_established() && it.applied_version >= version)
     }
 
     /// Uses up a topic's next sequence number without a message, and tells its subscribers.

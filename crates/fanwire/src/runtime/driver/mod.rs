@@ -17,6 +17,7 @@ use self::handover::{Handover, SocketReader};
 use super::callback::is_in_callback;
 use super::queues::publish_queue::{PublishWriter, publish_queue};
 use super::reactor::Reactor;
+use super::self_subscription::SelfSubscriptionWait;
 use crate::error::{Error, Result};
 use crate::io::clock::now;
 use crate::settings::{self, Idle, Priority, Settings};
@@ -116,6 +117,7 @@ pub(crate) struct Driver {
     pub delivered: Signal,
     /// Counts the handles that `Node::wait_any` has named.
     pub turns: AtomicU64,
+    pub self_subscription: SelfSubscriptionWait,
     pub stopped: AtomicBool,
     /// A publish has been refused since the application's event loop last prepared to wait.
     pub refused: AtomicBool,
@@ -151,6 +153,7 @@ impl Driver {
             progress: Signal::default(),
             delivered: Signal::default(),
             turns: AtomicU64::new(0),
+            self_subscription: SelfSubscriptionWait::default(),
             stopped: AtomicBool::new(false),
             refused: AtomicBool::new(false),
             wildcard_hints: AtomicUsize::new(0),
