@@ -14,7 +14,6 @@ pub(crate) mod large_message;
 pub(crate) mod membership;
 pub(crate) mod queues;
 pub(crate) mod reactor;
-pub(crate) mod self_subscription;
 #[cfg_attr(not(feature = "services"), path = "no_services.rs")]
 pub(crate) mod services;
 pub(crate) mod shutdown;

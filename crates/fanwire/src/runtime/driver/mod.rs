@@ -2,6 +2,7 @@
 //! are on the node's own thread and inside the application's calls ("caller-driven").
 
 pub(crate) mod handover;
+mod self_subscription;
 
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering};
@@ -14,10 +15,10 @@ use fanwire_sys::{
 };
 
 use self::handover::{Handover, SocketReader};
+use self::self_subscription::SelfSubscriptionWait;
 use super::callback::is_in_callback;
 use super::queues::publish_queue::{PublishWriter, publish_queue};
 use super::reactor::Reactor;
-use super::self_subscription::SelfSubscriptionWait;
 use crate::error::{Error, Result};
 use crate::io::clock::now;
 use crate::settings::{self, Idle, Priority, Settings};

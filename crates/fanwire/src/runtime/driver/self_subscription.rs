@@ -6,9 +6,9 @@ use std::time::Duration;
 
 use fanwire_proto::SelfSubscription;
 
-use super::callback::is_node_thread;
-use super::driver::Driver;
+use super::Driver;
 use crate::error::Error;
+use crate::runtime::callback::is_node_thread;
 
 /// The wait is one round trip within the host, unless the node has very many topics or no memory.
 const MAX_WAIT: Duration = Duration::from_secs(1);
