@@ -41,13 +41,16 @@ pub use delivery::{Delivery, EndReason, Sink, StreamName, SubscriptionOptions};
 pub use discovery::{
     Discovery, DiscoveryError, Lists, Members, Peer, SurveyedLane, SurveyedTopic, TopicView,
 };
-pub use lane::tx::Backlog;
+pub use lane::tx::{Backlog, LeaseRefusal};
 pub use node::{
-    Identity, LastHeard, Node, NodeStats, Peers, Publications, PublishPath, SelfSubscription,
-    TelemetryWriter,
+    DirectReads, Identity, LastHeard, Node, NodeStats, Peers, Publications, PublishPath,
+    SelfSubscription, TelemetryWriter,
 };
 pub use pipeline::{OtherVersion, Outsider, UserSecret};
-pub use session::publisher::{Claim, DirectSend, PublishError, Readiness, TopicError, WhenFull};
+pub use session::publisher::{
+    Claim, DirectSend, PublishError, Readiness, RingLease, TopicError, WhenFull,
+};
+pub use session::subscriber::{DirectProgress, DirectRing, RingId, RingPosition};
 pub use telemetry::counters::Counters;
 pub use telemetry::notice::{self, LeftBehindCause, Notice};
 pub use telemetry::stage::Stage;

@@ -109,6 +109,12 @@ impl Signal {
         self.request.raise();
     }
 
+    /// Whether some thread or task has listened since the last notification.
+    #[inline(always)]
+    pub fn is_awaited(&self) -> bool {
+        self.request.seems_raised()
+    }
+
     pub fn wait(&self, token: WaitToken, timeout: Duration) {
         let mut state = lock(&self.state);
         state.sleepers += 1;

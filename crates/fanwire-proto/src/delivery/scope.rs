@@ -50,6 +50,16 @@ impl LaneScope {
         }
     }
 
+    /// The subscription, if the lane serves exactly one, and that wants all of it.
+    #[inline]
+    pub fn sole_subscription(&self) -> Option<SubscriptionId> {
+        if let ([only], false) = (&self.subscriptions[..], self.is_shared) {
+            Some(*only)
+        } else {
+            None
+        }
+    }
+
     pub fn subscriptions(&self) -> impl Iterator<Item = SubscriptionId> {
         self.subscriptions.iter().copied()
     }

@@ -71,6 +71,8 @@ pub trait Sink {
     /// Part of a message that was sent to this node alone. Parts come once and in order, but a
     /// message is cut short if its session ends.
     fn take_direct(&mut self, _source: NodeId, _fragment: DirectFragment<'_>) {}
+    /// A ring that serves this subscription has had records, which it may be able to read in place.
+    fn on_ring_ready(&mut self, _subscription: SubscriptionId) {}
     /// Adjusts the counters for what only the queues know.
     fn correct(&self, _counters: &mut Counters) {}
 }

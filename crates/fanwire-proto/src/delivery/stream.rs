@@ -76,6 +76,19 @@ impl Stream {
         self.next < seqs.end && !self.ahead.covers(seqs)
     }
 
+    /// Whether message `seq` is the stream's next event, with nothing to be said before it.
+    #[inline]
+    pub(super) fn expects(&self, seq: u64) -> bool {
+        let is_plain = self.started && self.ahead.len() == 0 && !self.is_merging();
+        is_plain && self.next == seq && self.passed <= seq
+    }
+
+    /// Notes that the application has taken the next `count` messages by itself.
+    #[inline]
+    pub fn pass(&mut self, count: u64) {
+        self.account_for(self.next..self.next + count);
+    }
+
     /// The parts of `seqs` that the stream lacks.
     fn missing(&self, seqs: Range<u64>) -> Vec<Range<u64>> {
         let (mut parts, mut from) = (Vec::new(), seqs.start.max(self.next));

@@ -118,6 +118,13 @@ impl Streams {
         streams.any(|stream| scope.serves(stream.subscription))
     }
 
+    /// The name of a message's topic, if the message is the next event of a subscription's stream.
+    #[inline]
+    pub fn expects(&self, id: TopicId, seq: u64, subscription: SubscriptionId) -> Option<&str> {
+        let topic = self.table.topics.get(id)?;
+        topic.streams[topic.index_of(subscription)?].expects(seq).then_some(&topic.name)
+    }
+
     #[inline]
     pub fn has_pending_events(&self) -> bool {
         !self.pending.is_empty()
@@ -132,6 +139,7 @@ impl Streams {
         self.is_end_announced
     }
 
+    #[inline]
     pub fn get_mut(
         &mut self,
         topic: TopicId,

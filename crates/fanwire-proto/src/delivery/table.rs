@@ -36,6 +36,7 @@ impl TopicStreams {
         Self { name: name.into(), max_stall: None, streams: Vec::with_capacity(1) }
     }
 
+    #[inline]
     pub fn index_of(&self, subscription: SubscriptionId) -> Option<usize> {
         self.streams.iter().position(|stream| stream.subscription == subscription)
     }

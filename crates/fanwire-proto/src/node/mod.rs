@@ -7,6 +7,7 @@
 //! layer may use every other.
 
 mod addresses;
+mod direct_reads;
 mod endpoint;
 mod lifecycle;
 mod listings;
@@ -18,6 +19,7 @@ mod stats;
 
 use std::net::{IpAddr, SocketAddr};
 
+pub use self::direct_reads::DirectReads;
 use self::endpoint::Endpoint;
 pub use self::peers::{LastHeard, Peers};
 pub use self::publishing::{Publications, PublishPath};
@@ -294,6 +296,12 @@ impl Node {
     #[inline(always)]
     pub fn publish_path(&mut self) -> PublishPath<'_> {
         PublishPath(&mut self.endpoint)
+    }
+
+    /// For subscriptions that read rings in place.
+    #[inline(always)]
+    pub fn direct_reads(&mut self) -> DirectReads<'_> {
+        DirectReads(&mut self.endpoint)
     }
 
     /// The state of this node's topics.

@@ -6,9 +6,9 @@ use super::endpoint::Endpoint;
 use crate::base::ids::{NodeId, TopicId};
 use crate::base::policy::TopicPolicy;
 use crate::base::time::Time;
-use crate::lane::tx::{Backlog, LaneKind};
+use crate::lane::tx::{Backlog, LaneKind, LeaseRefusal};
 use crate::session::publisher::{
-    Claim, DirectSend, Outbound, PublishError, Readiness, TopicError, WhenFull,
+    Claim, DirectSend, Outbound, PublishError, Readiness, RingLease, TopicError, WhenFull,
 };
 use crate::transport::ring::{RingNeeds, RingWriter};
 
@@ -85,12 +85,21 @@ impl<'a> PublishPath<'a> {
         self.count(published)
     }
 
-    /// Publishes and commits a message in one step, if its only lane is a ring and nothing waits
-    /// ahead of it. Returns false, having done nothing, if it needs [`PublishPath::publish`].
+    /// Leases the ring that is the topic's only lane, with room for a message of `len` bytes.
     #[inline]
-    pub fn publish_in_ring(self, topic: TopicId, data: &[u8]) -> bool {
-        let published = self.0.outbound.data_plane.publish_in_ring(topic, data);
-        self.count(published)
+    pub fn lease_ring<R: RingWriter>(
+        self,
+        topic: TopicId,
+        len: usize,
+        more_follows: bool,
+    ) -> Result<RingLease<R>, LeaseRefusal> {
+        self.0.outbound.data_plane.lease_ring(topic, len, more_follows)
+    }
+
+    #[inline]
+    pub fn end_lease<R: RingWriter>(self, lease: RingLease<R>) {
+        let count = self.0.outbound.data_plane.end_lease(lease);
+        self.0.context.telemetry.counters.messages_published += count;
     }
 
     /// For a message that the application was told is published, and that then met

@@ -9,7 +9,8 @@ use crate::base::config::Config;
 use crate::base::ids::{LaneId, SessionId};
 use crate::wire::BufferFrame;
 
-/// A reader reports after this many bytes, so a window must hold a few times as many.
+/// A reader reports to a waiting writer after this many bytes, so a window must hold a few times as
+/// many.
 pub(crate) const REPORT_BYTES: usize = 256 << 10;
 
 /// A reader's credit, in records. The writer knows their sizes, and keeps the window itself.
@@ -63,6 +64,8 @@ pub trait RingWriter: Any + Debug + Send {
     fn room(&mut self) -> &mut [u8];
     /// The same bytes.
     fn written(&self) -> &[u8];
+    /// A hint that `len` bytes of the room are being written from `offset` on.
+    fn prefetch_after(&self, _offset: usize, _len: usize) {}
     /// Shows the first `len` bytes of the room to the readers, and wakes those that sleep.
     fn commit(&mut self, len: usize);
     /// The number of the oldest record that can still be read.
@@ -84,17 +87,23 @@ pub trait RingWriter: Any + Debug + Send {
     }
     /// Visits the first record that each session's reader has not read.
     fn positions(&self, _visit: &mut dyn FnMut(SessionId, u64)) {}
+    /// Sets what [`RingReader::is_writer_waiting`] says.
+    fn set_waiting(&self, _waits: bool) {}
 }
 
 pub type BufferReader<'a> = &'a mut dyn FnMut(&[u8], &dyn Any);
 
-pub trait RingReader: Debug + Send {
+pub trait RingReader: Any + Debug + Send {
     /// The next record and its number. Numbers jump when the reader has been overrun.
     fn peek(&mut self) -> Option<(u64, &[u8])>;
     fn advance(&mut self);
     /// Lends the bytes of a record's buffer, and a handle through which a sink can keep them. It
     /// does nothing if the writer has taken the buffer back.
     fn with_buffer(&self, _record: u64, _frame: &BufferFrame, _read: BufferReader<'_>) {}
+    /// Whether the writer needs a Status to learn that it has room again.
+    fn is_writer_waiting(&self) -> bool {
+        true
+    }
     /// Asks to have the node run at the next record. Returns false if there may be one already.
     fn prepare_sleep(&mut self) -> bool;
 }

@@ -82,8 +82,9 @@ pub struct BufferFrame {
 impl BufferFrame {
     pub(crate) const MAX_LEN: usize = FRAME_HEADER + 5 + 9 + 4 + 9;
 
+    /// The frame, if the record has one.
     #[inline]
-    pub(crate) fn in_record(record: &[u8]) -> Option<Self> {
+    pub fn in_record(record: &[u8]) -> Option<Self> {
         match record.first() {
             Some(&BUFFER) => Self::decode_first(Frames(record)),
             _ => None,
@@ -380,15 +381,28 @@ impl<'a> Frames<'a> {
         Ok(whole)
     }
 
+    /// Whether no frame is left.
+    #[inline(always)]
+    pub fn is_empty(&self) -> bool {
+        matches!(self.0.first(), None | Some(&PADDING))
+    }
+
     /// Takes the next frame's kind and body.
     #[inline(always)]
     fn split(&mut self) -> Result<Option<(u8, &'a [u8])>, Malformed> {
-        let input = &mut self.0;
-        if matches!(input.first(), None | Some(&PADDING)) {
+        if self.is_empty() {
             return Ok(None);
         }
+        let input = &mut self.0;
         let (kind, len): (u8, u16) = (read(input)?, read(input)?);
         Ok(Some((kind, take(input, len.into())?)))
+    }
+
+    /// Takes the next frame if it is a run. The run's messages are not checked.
+    #[inline(always)]
+    pub fn next_run(&mut self) -> Option<Run<'a>> {
+        let (RUN, body) = self.split().ok()?? else { return None };
+        Run::read(body).ok()
     }
 
     /// Gives the next frame to `reader`. A run has a call of its own, which keeps it in registers.

@@ -53,5 +53,5 @@ pub(crate) use list::ListWriter;
 pub(crate) use reachability::Unreachable;
 pub(crate) use run::{
     MAX_RUN_HEADER, MAX_RUN_MESSAGE, copy_message, finish_run, prefix_len, put_prefix, start_run,
-    write_lone_run, write_prefix,
+    write_prefix,
 };

@@ -155,16 +155,10 @@ pub(crate) fn copy_message(room: &mut [u8], data: &[u8]) {
     }
 }
 
-/// Writes a whole run of one message, and returns its length. `None` if it might not fit.
-#[inline]
-pub(crate) fn write_lone_run(
-    topic: TopicId,
-    seq: u64,
-    data: &[u8],
-    room: &mut [u8],
-) -> Option<usize> {
-    let body = prefix_len(data.len()) + data.len();
-    let room = room.get_mut(..MAX_RUN_HEADER + body)?;
+/// Writes a run's header, with its length and count left for [`finish_run`], and returns its size.
+#[inline(always)]
+pub(crate) fn start_run(topic: TopicId, seq: u64, room: &mut [u8; MAX_RUN_HEADER]) -> usize {
+    room[0] = RUN;
     let mut at = FRAME_HEADER + 2;
     for mut value in [topic.0.into(), seq] {
         while value >= 0x80 {
@@ -172,21 +166,11 @@ pub(crate) fn write_lone_run(
         }
         (room[at], at) = (value as u8, at + 1);
     }
-    let frame = &mut room[..at + body];
-    frame[0] = RUN;
-    finish_run(frame, 1);
-    copy_message(write_prefix(data.len(), &mut frame[at..]), data);
-    Some(frame.len())
-}
-
-/// Writes a run's header, with its length and count left for [`finish_run`].
-#[inline]
-pub(crate) fn start_run(topic: TopicId, seq: u64, out: &mut Vec<u8>) {
-    put!(out; [RUN, 0, 0, 0, 0], topic, Varint(seq));
+    at
 }
 
 /// Completes the run that fills `frame`.
-#[inline]
+#[inline(always)]
 pub(crate) fn finish_run(frame: &mut [u8], count: u16) {
     let len = (frame.len() - FRAME_HEADER) as u16;
     frame[1..3].copy_from_slice(&len.to_le_bytes());
@@ -199,7 +183,7 @@ mod tests {
     use crate::wire::Frame;
 
     #[test]
-    fn a_lone_run_has_the_bytes_of_any_other() {
+    fn a_run_written_in_place_has_the_bytes_of_any_other() {
         let numbers = [(0, 1), (127, 128), (128, 1 << 21), (u32::MAX, (1 << 61) + 5)];
         for (len, (topic, seq)) in (0..300).flat_map(|len| numbers.map(|pair| (len, pair))) {
             let (topic, data) = (TopicId(topic), (0..len).map(|i| i as u8).collect::<Vec<_>>());
@@ -209,9 +193,11 @@ mod tests {
             Frame::Run(Run { topic, seq, count: 1, bytes: &bytes }).encode(&mut expected);
 
             let mut room = [0xee; 400];
-            let written = write_lone_run(topic, seq, &data, &mut room).unwrap();
-            assert_eq!(room[..written], expected, "{len} B");
-            assert_eq!(write_lone_run(topic, seq, &data, &mut room[..written - 1]), None);
+            let header = start_run(topic, seq, room.first_chunk_mut().unwrap());
+            let frame = &mut room[..header + bytes.len()];
+            copy_message(write_prefix(len, &mut frame[header..]), &data);
+            finish_run(frame, 1);
+            assert_eq!(frame, expected, "{len} B");
         }
     }
 }

@@ -22,9 +22,13 @@ pub fn suspended_ns() -> i64 {
     boottime_ns() as i64 - monotonic_ns() as i64
 }
 
-/// A value that changes every 1 to 10 ms, and costs far less to read than the time.
-#[inline]
-pub fn clock_tick() -> u32 {
-    let now = clock_gettime(ClockId::MonotonicCoarse);
-    now.tv_nsec as u32 ^ now.tv_sec as u32
+/// A count that rises by one to five a nanosecond, and costs less to read than the time. It may
+/// jump when the thread changes cores.
+#[inline(always)]
+pub fn cycle_count() -> u64 {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: every x86-64 processor has the instruction, and it touches no memory.
+    return unsafe { std::arch::x86_64::_rdtsc() };
+    #[cfg(not(target_arch = "x86_64"))]
+    monotonic_ns()
 }

@@ -12,7 +12,7 @@ use std::io;
 use rustix::process::{Signal, set_parent_process_death_signal};
 use rustix::rand::{GetRandomFlags, getrandom};
 
-pub use self::clock::{boottime_ns, clock_tick, monotonic_ns, suspended_ns};
+pub use self::clock::{boottime_ns, cycle_count, monotonic_ns, suspended_ns};
 pub use self::fork::{ProcessBound, ProcessOrigin};
 pub use self::scheduling::{
     allowed_cpus, confine_to_cpus, pin_to_cpu, raise_priority, run_in_real_time, tighten_timers,

@@ -7,7 +7,8 @@
 
 use std::ops::Range;
 
-use super::cursors::{ReaderNeeds, SharedWords};
+use super::layout::SharedWords;
+use super::write_cursor::ReaderNeeds;
 
 pub(super) const SLOTS: usize = 64;
 

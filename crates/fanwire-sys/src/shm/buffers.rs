@@ -4,11 +4,11 @@ use std::io;
 use std::ops::{Deref, DerefMut, Range};
 use std::os::fd::OwnedFd;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU8, AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU8, AtomicUsize, Ordering};
 
 use super::buffer_pool::{Buffer, BufferPool, PoolLimits, SLOTS, SlotLayout};
-use super::cursors::ReaderNeeds;
 use super::mapping::{self, Mapping};
+use super::write_cursor::ReaderNeeds;
 use crate::process::ProcessOrigin;
 
 /// Behind the longest directory, and behind the other words of a reader's page.
@@ -140,13 +140,14 @@ pub(super) struct ReaderMappings {
     /// The sum of the weights of the views.
     held: AtomicUsize,
     /// A forked child shares the page, and must leave its parent's pins alone.
-    origin: ProcessOrigin,
+    pub origin: ProcessOrigin,
+    pub has_second_cursor: AtomicBool,
 }
 
 impl ReaderMappings {
     pub fn new(ring: Mapping, page: Mapping, area: Range<usize>) -> io::Result<Arc<Self>> {
-        let origin = ProcessOrigin::here()?;
-        Ok(Arc::new(Self { ring, page, area, held: AtomicUsize::new(0), origin }))
+        let (origin, (held, has_second_cursor)) = (ProcessOrigin::here()?, Default::default());
+        Ok(Arc::new(Self { ring, page, area, held, origin, has_second_cursor }))
     }
 }
 

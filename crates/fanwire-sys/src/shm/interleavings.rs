@@ -5,13 +5,13 @@ use loom::sync::atomic::{AtomicU64, Ordering, fence};
 use loom::thread;
 
 use super::buffer_pool::{BufferPool, PoolLimits, SlotLayout};
-use super::cursors::{
-    PAGE_WORDS, ReadCursor, ReaderNeeds, RingLayout, RingLimits, SharedWords, WriteCursor,
-    take_wake_request,
-};
+use super::layout::{RingLayout, SharedWords};
+use super::page::{PAGE_WORDS, Pin, request_wake, take_wake_request};
+use super::read_cursor::ReadCursor;
+use super::write_cursor::{ReaderNeeds, RingLimits, WriteCursor};
 
 /// Each chunk holds one record of two words.
-const LAYOUT: RingLayout = RingLayout { slots: 2, spares: 1, chunk_words: 5 };
+const LAYOUT: RingLayout = RingLayout { slots: 2, spares: 2, chunk_words: 5, line_words: 1 };
 const UNPACED: ReaderNeeds = ReaderNeeds { stable: 0, promised: u64::MAX, paced: u64::MAX };
 
 /// With `FENCED` off, the fences do nothing, to show that these checks can fail.
@@ -61,8 +61,8 @@ impl<const FENCED: bool> ModelRing<FENCED> {
 
     /// Fills the record with its number. Payload is relaxed, as plain bytes would be.
     fn write(&self, writer: &mut WriteCursor, number: u64, needs: ReaderNeeds) -> bool {
-        let pages = std::iter::once(&self.page);
-        if writer.room().len() < 2 && !writer.rotate(needs, &self.ring, pages, |_| true) {
+        let is_pinned = |at| [Pin::First, Pin::Second].iter().any(|it| it.holds(&self.page, at));
+        if writer.room().len() < 2 && !writer.rotate(needs, &self.ring, is_pinned, |_| true) {
             return false;
         }
         writer.room().for_each(|word| self.ring.0[word].store(100 + number, Ordering::Relaxed));
@@ -120,12 +120,47 @@ fn race_a_sleeper<const FENCED: bool>() {
         assert_eq!(shared.read(&mut reader), Some(0));
         let thread = thread::spawn({
             let shared = shared.clone();
-            move || reader.prepare_sleep(&shared.ring, &shared.page)
+            move || !request_wake(&shared.page) && reader.is_caught_up(&shared.ring, &shared.page)
         });
         assert!(shared.write(&mut writer, 1, UNPACED));
-        let woken = take_wake_request(&shared.page);
+        let woken = take_wake_request(&shared.page, &mut false);
         assert!(woken || !thread.join().unwrap(), "slept through a record");
     });
+}
+
+/// The application reads a record through the second cursor, while its node goes on with the first.
+fn hand_a_ring_back<const FENCED: bool>() {
+    explore(|| {
+        let (shared, mut writer) = ModelRing::<FENCED>::new();
+        (0..2).for_each(|number| assert!(shared.write(&mut writer, number, UNPACED)));
+        let thread = thread::spawn({
+            let shared = shared.clone();
+            move || {
+                let (ring, page) = (&shared.ring, &shared.page);
+                let mut first = ReadCursor::new(LAYOUT, 0, 0);
+                let mut second = first.second();
+                let Some(held) = second.peek(ring, page) else { return };
+                second.advance();
+                first.seek(second.bookmark(), ring, page);
+                assert!(shared.read(&mut first).is_none_or(|number| number > held.number));
+                let word = ring.0[held.words.start].load(Ordering::Relaxed);
+                assert_eq!(word, 100 + held.number, "overwritten");
+            }
+        });
+        (2..4).for_each(|number| assert!(shared.write(&mut writer, number, UNPACED)));
+        thread.join().unwrap();
+    });
+}
+
+#[test]
+fn a_record_that_an_application_holds_outlasts_its_nodes_cursor() {
+    hand_a_ring_back::<true>();
+}
+
+#[test]
+#[should_panic(expected = "overwritten")]
+fn without_the_fences_a_record_is_overwritten_under_its_application() {
+    hand_a_ring_back::<false>();
 }
 
 /// The area has room for two buffers of one word, and nothing is promised to the reader.

@@ -10,7 +10,7 @@ use memmap2::{MmapOptions, MmapRaw};
 use rustix::fs::{self, FallocateFlags, MemfdFlags, Mode, SealFlags};
 use rustix::process::{Resource, getrlimit};
 
-use super::cursors::SharedWords;
+use super::layout::SharedWords;
 
 #[derive(Debug)]
 pub(super) struct Mapping(MmapRaw);
@@ -43,7 +43,7 @@ impl Mapping {
         Ok(Self(if writable { options.map_raw(file)? } else { options.map_raw_read_only(file)? }))
     }
 
-    #[inline]
+    #[inline(always)]
     fn start_of(&self, words: &Range<usize>) -> *mut u8 {
         assert!(words.start <= words.end && words.end <= self.0.len() / 8);
         self.0.as_mut_ptr().wrapping_add(words.start * 8)
@@ -56,7 +56,7 @@ impl Mapping {
     }
 
     /// Starts to fetch the words' cache lines, so that the misses overlap.
-    #[inline]
+    #[inline(always)]
     pub fn prefetch(&self, words: Range<usize>) {
         #[cfg(target_arch = "x86_64")]
         for word in words.step_by(8) {
@@ -68,7 +68,24 @@ impl Mapping {
         drop(words);
     }
 
-    #[inline]
+    /// Starts to take the cache lines of these bytes from the readers. Stores reach the cache in
+    /// order, so without this each line would cost the writer a whole round trip.
+    #[inline(always)]
+    pub fn prefetch_for_write(&self, start: usize, len: usize) {
+        #[cfg(target_arch = "x86_64")]
+        for line in 0..=len / 64 {
+            let address = self.0.as_ptr().wrapping_add(start + line * 64);
+            // SAFETY: a prefetch touches nothing and cannot fault, whatever the address. An x86-64
+            // processor that lacks this one ignores it.
+            unsafe {
+                std::arch::asm!("prefetchw [{}]", in(reg) address, options(nostack, nomem, preserves_flags));
+            }
+        }
+        #[cfg(not(target_arch = "x86_64"))]
+        let _ = (start, len);
+    }
+
+    #[inline(always)]
     fn word(&self, index: usize) -> &AtomicU64 {
         // SAFETY: the word is inside the mapping and aligned. Whoever uses it at the same time
         // does so atomically, and a read-only mapping is only loaded from.
@@ -78,7 +95,7 @@ impl Mapping {
     /// # Safety
     ///
     /// Nobody may write these words while the slice lives.
-    #[inline]
+    #[inline(always)]
     pub unsafe fn bytes(&self, words: Range<usize>) -> &[u8] {
         // SAFETY: the range is inside the mapping, which cannot shrink. The caller does the rest.
         unsafe { slice::from_raw_parts(self.start_of(&words), words.len() * 8) }
@@ -87,7 +104,7 @@ impl Mapping {
     /// # Safety
     ///
     /// The mapping must be writable, and nobody else may use these words while the slice lives.
-    #[inline]
+    #[inline(always)]
     #[expect(clippy::mut_from_ref, reason = "the caller has these words to itself")]
     pub unsafe fn bytes_mut(&self, words: Range<usize>) -> &mut [u8] {
         // SAFETY: as for `bytes`.
@@ -102,7 +119,7 @@ pub(super) fn allocate(file: &OwnedFd, bytes: Range<usize>) -> io::Result<()> {
 }
 
 impl SharedWords for Mapping {
-    #[inline]
+    #[inline(always)]
     fn load(&self, index: usize) -> u64 {
         // Only a relaxed load is sure not to write, and so to work on a read-only mapping.
         let value = self.word(index).load(Ordering::Relaxed);
@@ -110,22 +127,22 @@ impl SharedWords for Mapping {
         value
     }
 
-    #[inline]
+    #[inline(always)]
     fn store(&self, index: usize, value: u64) {
         self.word(index).store(value, Ordering::Release);
     }
 
-    #[inline]
+    #[inline(always)]
     fn swap(&self, index: usize, value: u64) -> u64 {
         self.word(index).swap(value, Ordering::AcqRel)
     }
 
-    #[inline]
+    #[inline(always)]
     fn add(&self, index: usize, value: u64) {
         self.word(index).fetch_add(value, Ordering::AcqRel);
     }
 
-    #[inline]
+    #[inline(always)]
     fn fence() {
         atomic::fence(Ordering::SeqCst);
     }

@@ -18,6 +18,8 @@ use super::bias::Bias;
 pub type Lock<T> = lock_api::Mutex<RawLock, T>;
 /// Holds a [`Lock`].
 pub type LockGuard<'a, T> = lock_api::MutexGuard<'a, RawLock, T>;
+/// Holds a [`Lock`], and gives a part of its value.
+pub type MappedLockGuard<'a, T> = lock_api::MappedMutexGuard<'a, RawLock, T>;
 
 /// A lock that one thread takes far more often than any other. It is much cheaper for that thread,
 /// and now and then costs another a few microseconds.

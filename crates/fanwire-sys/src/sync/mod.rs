@@ -8,6 +8,6 @@ mod spsc;
 mod wait;
 
 pub use self::bias::this_thread;
-pub use self::lock::{Lock, LockGuard, RawLock, biased_lock, lock};
+pub use self::lock::{Lock, LockGuard, MappedLockGuard, RawLock, biased_lock, lock};
 pub use self::spsc::{SpscGauge, SpscReader, SpscWriter, spsc_queue};
 pub use self::wait::{Epoll, PollSet, Ready, Timer, Waker, check_spare_descriptors};

@@ -5,22 +5,22 @@ use std::ops::{Deref, DerefMut};
 use fanwire_proto::{TopicId, WhenFull};
 use fanwire_sys::{BufferMut, LockGuard};
 
+use crate::runtime::direct::LargeMessagePath;
+use crate::runtime::driver::reactor_lock::ReactorGuard;
 use crate::runtime::driver::{Driver, ThreadShared, handover};
-use crate::runtime::large_message::DirectPath;
 use crate::runtime::queues::publish_queue::PublishWriter;
-use crate::runtime::reactor::Reactor;
 
 #[derive(Debug)]
 pub(crate) enum ClaimBuffer<'a> {
     /// On a caller-driven node: in the packet itself, unless the message spans packets.
-    Direct(LockGuard<'a, Reactor>, fanwire_proto::Claim),
+    Direct(ReactorGuard<'a>, fanwire_proto::Claim),
     /// On a caller-driven node: in a buffer of the topic's ring.
-    Lent(LockGuard<'a, Reactor>, TopicId, BufferMut),
+    Lent(ReactorGuard<'a>, TopicId, BufferMut),
     /// In the queue to the node's thread.
     Queued(LockGuard<'a, PublishWriter>, &'a ThreadShared),
     /// In a buffer of the topic's ring. The queue has room for it too, in case the node cannot take
     /// the buffer when it is committed.
-    LentOrQueued(LockGuard<'a, PublishWriter>, &'a ThreadShared, &'a DirectPath, BufferMut),
+    LentOrQueued(LockGuard<'a, PublishWriter>, &'a ThreadShared, &'a LargeMessagePath, BufferMut),
 }
 
 /// Bytes to write a message in, from [`Publisher::claim`](crate::Publisher::claim) or

@@ -44,7 +44,7 @@ impl Closer {
             return Err(Error::InCallback);
         }
         if let Some(threaded) = &driver.threaded {
-            driver.lock_claimable(&threaded.publish_queue)?.closed = true;
+            driver.lock_queue(threaded)?.closed = true;
         }
         driver.change(|reactor| {
             reactor.begin_closing(request.aborted);

@@ -129,10 +129,10 @@ impl Publisher {
         self.check_size(len)?;
         let (driver, may_be_lent) = (&*self.driver, len > MAX_RECORD_MESSAGE);
         let buffer = if let Some(threaded) = &driver.threaded {
-            let mut queue = driver.lock_claimable(&threaded.publish_queue)?;
+            let mut queue = driver.lock_queue(threaded)?;
             let mut lent = None;
             if may_be_lent && queue.make_room(self.id, len).is_ok() {
-                lent = self.direct.lend(driver, threaded, len);
+                lent = self.large.lend(driver, len);
             }
             let reserved =
                 if lent.is_some() { Ok(()) } else { queue.reserve(self.id, len).map(drop) };
@@ -141,7 +141,7 @@ impl Publisher {
             }
             reserved.map_err(publish_error(len))?;
             match lent {
-                Some(buffer) => ClaimBuffer::LentOrQueued(queue, threaded, &self.direct, buffer),
+                Some(buffer) => ClaimBuffer::LentOrQueued(queue, threaded, &self.large, buffer),
                 None => ClaimBuffer::Queued(queue, threaded),
             }
         } else {

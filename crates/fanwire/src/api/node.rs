@@ -19,6 +19,7 @@ use crate::diagnostics::metrics;
 use crate::error::{Error, Result};
 use crate::io::clock::now;
 use crate::io::interface_info::{CurrentInterface, InterfaceInfo};
+use crate::runtime::direct::RingSubscriber;
 use crate::runtime::driver::Driver;
 use crate::runtime::feeds::Fed;
 use crate::runtime::queues::conflation::ConflationBuffer;
@@ -235,10 +236,11 @@ impl Node {
         let id = self.driver.change(|reactor| reactor.subscribe(&patterns, options, store))?;
         hint_at_wildcards(&self.driver, &patterns);
         self.driver.self_subscription.after_new_patterns(&self.driver, &patterns);
-        Ok(Subscriber::new(
-            self.driver.clone(),
-            SubscriptionReader { id, queue, conflation, last_turn: 0 },
-        ))
+        let reads_in_place = conflation.is_none() && options.max_delay.is_none();
+        let rings = RingSubscriber::new(id);
+        let events =
+            SubscriptionReader { id, queue, conflation, rings, reads_in_place, last_turn: 0 };
+        Ok(Subscriber::new(self.driver.clone(), events))
     }
 
     /// Runs one duty cycle of a caller-driven node, without blocking: the node reads its sockets,
@@ -291,6 +293,10 @@ impl Node {
         let is_caller_driven = driver.threaded.is_none();
         let has_more = is_caller_driven && driver.do_work(None)?;
         let mut reactor = driver.lock()?;
+        // Only the node can make its descriptor readable, so it must watch the rings again.
+        if !is_caller_driven && reactor.node.direct_reads().end() && !reactor.node.prepare_sleep() {
+            driver.waker.wake();
+        }
         if has_more || reactor.sink.services.take_unseen(is_caller_driven) || reactor.has_events() {
             return Ok(Some(Duration::ZERO));
         }

@@ -9,8 +9,8 @@ use fanwire_proto::{PublishError, TopicId, WhenFull};
 use fanwire_sys::LockGuard;
 
 use crate::error::{Error, Result};
+use crate::runtime::direct::{LargeMessagePath, RingPublisher, Written};
 use crate::runtime::driver::{Driver, ThreadShared, handover};
-use crate::runtime::large_message::DirectPath;
 use crate::runtime::queues::publish_queue::PublishWriter;
 use crate::runtime::reactor::Reactor;
 
@@ -24,7 +24,10 @@ pub struct Publisher {
     pub(super) id: TopicId,
     topic: Box<str>,
     max_message: usize,
-    pub(super) direct: DirectPath,
+    /// The longest message that a record of a ring or of the publish queue takes.
+    max_small_message: usize,
+    ring: RingPublisher,
+    pub(super) large: LargeMessagePath,
 }
 
 impl Publisher {
@@ -35,12 +38,15 @@ impl Publisher {
         topic: &str,
     ) -> Self {
         reactor.publish_queue.iter_mut().for_each(|queue| queue.register(id, &reactor.node));
+        let max_message = reactor.node.publications().max_message();
         Self {
             driver,
             id,
             topic: topic.into(),
-            direct: DirectPath::new(id),
-            max_message: reactor.node.publications().max_message(),
+            ring: RingPublisher::new(id),
+            large: LargeMessagePath::new(id),
+            max_message,
+            max_small_message: max_message.min(MAX_RECORD_MESSAGE),
         }
     }
 
@@ -98,7 +104,7 @@ impl Publisher {
     /// [`Error::MessageTooLarge`] or [`Error::Closed`].
     #[inline]
     pub fn publish_more(&mut self, data: &[u8]) -> Result<()> {
-        if self.extend_batch(data) { Ok(()) } else { self.send(data, true, Some(Duration::MAX)) }
+        self.send(data, true, Some(Duration::MAX))
     }
 
     /// As [`publish_more`](Self::publish_more), but never waits.
@@ -108,7 +114,7 @@ impl Publisher {
     /// [`Error::WouldBlock`], [`Error::MessageTooLarge`] or [`Error::Closed`].
     #[inline]
     pub fn try_publish_more(&mut self, data: &[u8]) -> Result<()> {
-        if self.extend_batch(data) { Ok(()) } else { self.send(data, true, None) }
+        self.send(data, true, None)
     }
 
     /// Lets everything that this node has published leave at once, even short of `min-batch`.
@@ -117,7 +123,10 @@ impl Publisher {
     ///
     /// [`Error::Closed`].
     pub fn flush(&mut self) -> Result<()> {
-        self.driver.flush()?;
+        self.driver.check_process()?;
+        if !self.ring.flush(&self.driver) {
+            self.driver.flush()?;
+        }
         self.driver.check_running()
     }
 
@@ -141,36 +150,34 @@ impl Publisher {
         if enough { Ok(()) } else { Err(Error::WouldBlock) }
     }
 
-    /// On a caller-driven node, appends the message to the run that is being packed. Returns false,
-    /// having done nothing, if the message needs the full publish path.
     #[inline(always)]
-    fn extend_batch(&self, data: &[u8]) -> bool {
-        self.driver.threaded.is_none()
-            && !self.driver.origin.is_inherited()
-            && self.driver.reactor.try_lock().is_some_and(
-                #[inline(always)]
-                |mut reactor| reactor.node.publish_path().extend_run(self.id, data),
-            )
-    }
-
-    /// Moving an `Error` costs more than publishing a small message, so the first attempt's error
-    /// is dropped, and a failed attempt is repeated out of line.
-    #[inline]
     fn send(&self, data: &[u8], more_follows: bool, timeout: Option<Duration>) -> Result<()> {
-        let is_sent = match &self.driver.threaded {
-            Some(threaded) => self.enqueue_small(threaded, data, more_follows),
-            None => self.try_send(data, more_follows).is_ok(),
-        };
-        if is_sent { Ok(()) } else { self.send_again(data, more_follows, timeout) }
+        if self.send_small(data, more_follows) {
+            Ok(())
+        } else {
+            self.send_any(data, more_follows, timeout)
+        }
     }
 
     /// Returns false, having published nothing, if the message needs the full publish path.
     #[inline(always)]
-    fn enqueue_small(&self, threaded: &ThreadShared, data: &[u8], more_follows: bool) -> bool {
-        data.len() <= MAX_RECORD_MESSAGE.min(self.max_message)
-            && !self.driver.origin.is_inherited()
-            && (threaded.publish_queue.try_lock())
-                .is_some_and(|queue| self.enqueue(threaded, queue, data, more_follows).is_ok())
+    fn send_small(&self, data: &[u8], more_follows: bool) -> bool {
+        let driver = &*self.driver;
+        if data.len() > self.max_small_message || driver.origin.is_inherited() {
+            return false;
+        }
+        if !self.ring.takes_detour() {
+            return self.ring.try_write(driver, data, more_follows);
+        }
+        match &driver.threaded {
+            Some(threaded) => (threaded.publish_queue.try_lock())
+                .is_some_and(|queue| self.enqueue(threaded, queue, data, more_follows).is_ok()),
+            None if more_follows => driver.reactor.try_lock().is_some_and(
+                #[inline(always)]
+                |mut reactor| reactor.node.publish_path().extend_run(self.id, data),
+            ),
+            None => false,
+        }
     }
 
     #[inline(always)]
@@ -195,8 +202,8 @@ impl Publisher {
         written
     }
 
-    #[cold]
-    fn send_again(&self, data: &[u8], more_follows: bool, timeout: Option<Duration>) -> Result<()> {
+    #[inline(never)]
+    fn send_any(&self, data: &[u8], more_follows: bool, timeout: Option<Duration>) -> Result<()> {
         let attempt = || self.try_send(data, more_follows);
         match timeout {
             Some(timeout) => self.driver.wait_for(&self.driver.progress, timeout, attempt),
@@ -226,22 +233,24 @@ impl Publisher {
     #[inline]
     pub(crate) fn try_send(&self, data: &[u8], more_follows: bool) -> Result<()> {
         self.check_size(data.len())?;
+        self.driver.check_process()?;
+        match self.ring.write(&self.driver, data, more_follows) {
+            Written::Yes => return Ok(()),
+            Written::RingIsFull => return Err(Error::WouldBlock),
+            Written::No => {}
+        }
         if let Some(threaded) = &self.driver.threaded {
             if data.len() > MAX_RECORD_MESSAGE
-                && let Some(published) = self.direct.publish(&self.driver, threaded, data)?
+                && let Some(published) = self.large.publish(&self.driver, threaded, data)?
             {
                 return published.map_err(publish_error(data.len()));
             }
-            let queue = self.driver.lock_claimable(&threaded.publish_queue)?;
+            let queue = self.driver.lock_queue(threaded)?;
             return self
                 .enqueue(threaded, queue, data, more_follows)
                 .map_err(publish_error(data.len()));
         }
-        let mut reactor = self.driver.lock_claimable(&self.driver.reactor)?;
-        if !more_follows && reactor.node.publish_path().publish_in_ring(self.id, data) {
-            Driver::send_published(&mut reactor, true);
-            return Ok(());
-        }
+        let mut reactor = self.driver.lock()?;
         let backlog = reactor
             .node
             .publish_path()

@@ -8,6 +8,7 @@ use fanwire_sys::lock;
 
 use super::patterns::Patterns;
 use crate::error::{Error, Result};
+use crate::runtime::direct::RingSubscriber;
 use crate::runtime::driver::Driver;
 use crate::runtime::queues::conflation::ConflationBuffer;
 use crate::runtime::queues::event::Event;
@@ -34,6 +35,9 @@ pub(crate) struct SubscriptionReader {
     /// A conflating subscription's reader fills its own queue from the buffer, one stream at a
     /// time.
     pub conflation: Option<(Arc<Mutex<ConflationBuffer>>, EventWriter)>,
+    pub rings: RingSubscriber,
+    /// The subscription needs its queue neither to conflate nor to time its messages' wait.
+    pub reads_in_place: bool,
     /// For `Node::wait_any`.
     pub last_turn: u64,
 }
@@ -41,11 +45,38 @@ pub(crate) struct SubscriptionReader {
 impl SubscriptionReader {
     /// Whether an event is waiting. A conflating subscription's messages stay in the buffer, where
     /// newer messages can still replace them.
-    #[inline]
+    #[inline(always)]
     pub fn has_event(&mut self, driver: &Driver) -> bool {
-        self.queue.has_event(|| driver.threaded.iter().for_each(|_| driver.waker.wake()))
+        if self.rings.has_message() {
+            return true;
+        }
+        self.rings.release();
+        let mut has_room = false;
+        let has_event = self.queue.has_event(|| has_room = true)
+            || (self.reads_in_place && self.rings.fetch(driver, &mut self.queue));
+        // Woken sooner, the node would refill the queue from a ring that can now be read in place.
+        if has_room && driver.threaded.is_some() {
+            driver.waker.wake();
+        }
+        has_event
+            || self.queue.has_event(|| ())
             || self.conflation.as_ref().is_some_and(|(conflation, _)| !lock(conflation).is_empty())
             || (driver.is_stopped() && self.refill(driver))
+    }
+
+    /// Caller-driven: runs the duty cycle that a poll needs, if any.
+    #[inline(always)]
+    fn drive(&mut self, driver: &Driver) -> Result<()> {
+        if self.rings.watches_all() && driver.reactor.gate.has_only_rings_to_read() {
+            Ok(())
+        } else {
+            self.drive_now(driver)
+        }
+    }
+
+    #[inline(never)]
+    fn drive_now(&mut self, driver: &Driver) -> Result<()> {
+        if self.has_event(driver) { driver.maintain() } else { driver.do_work(None).map(drop) }
     }
 
     /// A node that has stopped no longer fills the queue from the subscription's backlog by itself.
@@ -61,8 +92,22 @@ impl SubscriptionReader {
     /// Takes the event that `has_event` found.
     #[inline]
     pub fn take(&mut self) -> Event<'_> {
+        if self.rings.has_message() {
+            return self.rings.take(&mut self.queue);
+        }
         self.load();
         self.queue.take()
+    }
+
+    /// Takes the event that `has_event` found and those that came with it, up to `limit`, and
+    /// returns how many.
+    #[inline(always)]
+    fn take_some(&mut self, limit: usize, handler: &mut impl FnMut(Event<'_>)) -> usize {
+        if self.rings.has_message() {
+            return self.rings.take_some(limit, &mut self.queue, handler);
+        }
+        self.load();
+        self.queue.take_some(limit, handler)
     }
 
     /// Makes sure that the event which `has_event` found is in the queue.
@@ -120,6 +165,11 @@ impl Subscriber {
         if events.has_event(driver) {
             return if driver.threaded.is_some() { Ok(()) } else { driver.maintain() };
         }
+        self.wait_for_event(timeout)
+    }
+
+    fn wait_for_event(&mut self, timeout: Duration) -> Result<()> {
+        let Self { driver, events } = self;
         let state = events.queue.state.clone();
         driver.wait_for(&state.arrived, timeout, || match events.has_event(driver) {
             true => Ok(()),
@@ -138,11 +188,7 @@ impl Subscriber {
         let Self { driver, events } = self;
         driver.check_process()?;
         if driver.threaded.is_none() {
-            if events.has_event(driver) {
-                driver.maintain()?;
-            } else {
-                driver.poll_once()?;
-            }
+            events.drive(driver)?;
         }
         let stopped = driver.is_stopped();
         let mut count = 0;
@@ -152,8 +198,7 @@ impl Subscriber {
             if count == limit {
                 return Ok(count);
             }
-            events.load();
-            count += events.queue.take_some(limit - count, &mut handler);
+            count += events.take_some(limit - count, &mut handler);
         }
         if stopped && count == 0 { Err(Error::Closed) } else { Ok(count) }
     }

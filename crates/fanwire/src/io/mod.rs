@@ -20,4 +20,4 @@ mod sockets;
 
 pub use self::links::fuzz_entry::fuzz_link;
 pub(crate) use self::node_io::NodeIo;
-pub(crate) use links::rings::lend_buffer;
+pub(crate) use links::rings::{MappedRingWriter, cursor_of, lend_buffer};

@@ -6,11 +6,10 @@
 
 pub(crate) mod callback;
 mod config;
+pub(crate) mod direct;
 pub(crate) mod driver;
-mod fast_poll;
 pub(crate) mod feeds;
 mod heap_trimmer;
-pub(crate) mod large_message;
 pub(crate) mod membership;
 pub(crate) mod queues;
 pub(crate) mod reactor;

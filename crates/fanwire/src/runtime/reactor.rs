@@ -11,10 +11,9 @@ use fanwire_proto::{
     Counters, Node, Notice, PublishError, Sink, SubscriptionId, SubscriptionOptions, Time,
     TopicError, TopicId,
 };
-use fanwire_sys::{BufferMut, Epoll, PollSet, Ready, Waker, clock_tick};
+use fanwire_sys::{BufferMut, Epoll, PollSet, Ready, Waker};
 
 use super::config::{identity, protocol_config};
-use super::fast_poll::FastPoll;
 use super::feeds::Feeds;
 use super::heap_trimmer::HeapTrimmer;
 use super::membership::ViewSource;
@@ -77,7 +76,8 @@ pub(crate) struct Reactor {
     /// One for each network, as the application sees them.
     pub interfaces: Arc<[CurrentInterface]>,
     shutdown: Shutdown,
-    fast_poll: FastPoll,
+    /// The last duty cycle found that messages have lately come through rings alone.
+    pub is_rings_only: bool,
     heap_trimmer: HeapTrimmer,
     reclaim_due: Time,
     /// When the sockets were last read, which is the time of the last duty cycle.
@@ -97,13 +97,11 @@ impl Reactor {
         let rings_have_more = self.node.read_rings(now, &mut self.sink);
         let read = io.read(now, ready, &mut self.node, &mut self.sink);
         let has_unread = rings_have_more || read.has_more;
+        self.is_rings_only = read.is_rings_only;
         if let Some(queue) = &mut self.publish_queue {
             queue.drain_into(now, &mut self.node);
         } else if now < self.reclaim_due && self.is_idle(now) {
             // Most cycles of a spinning node end here, the cycle that brings a message included.
-            if read.is_rings_only && !has_unread && !self.node.stats().has_latency_budget() {
-                self.fast_poll.allow(now, clock_tick());
-            }
             return has_unread;
         }
         self.send_all(now, flush) || has_unread
@@ -162,7 +160,6 @@ impl Reactor {
     #[inline]
     pub fn send(&mut self, now: Time) -> bool {
         let Self { io: Some(io), node, sink, view_source, .. } = self else { return false };
-        self.fast_poll.end();
         if io.before_send(now, node) {
             view_source.etcd.iter().for_each(|etcd| etcd.update_addresses(node));
         }
@@ -189,21 +186,6 @@ impl Reactor {
         self.node.publish_path().flush();
         // Even with nothing new, this sets the timers that a waiting feed needs.
         self.send(now) || (served && !self.feeds.is_idle())
-    }
-
-    /// Reads only the rings, if that will do in place of a duty cycle. Returns whether it did.
-    #[inline]
-    pub fn poll_rings(&mut self) -> bool {
-        if !self.fast_poll.take(clock_tick) || !self.is_idle(self.last_read) {
-            return false;
-        }
-        let before = self.node.counters().messages_delivered;
-        self.node.read_rings(self.last_read, &mut self.sink);
-        // The application may take any time over these messages, so the cycle's time goes stale.
-        if self.node.counters().messages_delivered > before {
-            self.fast_poll.end();
-        }
-        true
     }
 
     /// Whether the second half of a duty cycle would do nothing.
@@ -241,8 +223,10 @@ impl Reactor {
     /// Asks the rings' writers for a wake-up, and returns until when the node may sleep if nothing
     /// arrives.
     pub fn prepare_sleep(&mut self) -> Time {
-        // A socket or a timer may end the sleep, and a poll of the rings would see neither.
-        self.fast_poll.end();
+        // Without a thread of the node's own, it is the application that goes to sleep.
+        if self.publish_queue.is_none() {
+            self.node.direct_reads().end();
+        }
         let mut deadline = self.node.deadline().min(self.reclaim_due);
         if let Some(io) = &mut self.io {
             io.expect_sleep();
@@ -325,7 +309,7 @@ impl Reactor {
         Ok(ring.and_then(|(ring, needs)| lend_buffer(ring, len, needs)))
     }
 
-    fn check_open(&self) -> Result<()> {
+    pub fn check_open(&self) -> Result<()> {
         if self.shutdown.is_open() { Ok(()) } else { Err(Error::Closed) }
     }
 
@@ -423,7 +407,7 @@ impl Reactor {
             feeds: Feeds::default(),
             has_callbacks: false,
             shutdown: Shutdown::default(),
-            fast_poll: FastPoll::default(),
+            is_rings_only: false,
             heap_trimmer: HeapTrimmer::default(),
             reclaim_due: Time::ZERO,
             last_read: Time::ZERO,
@@ -433,6 +417,7 @@ impl Reactor {
     /// Stops taking input. The streams end once what has been accepted is published.
     pub fn begin_closing(&mut self, aborted: bool) {
         self.shutdown.begin(aborted);
+        self.node.direct_reads().end();
         self.sink.services.close();
     }
 

@@ -50,6 +50,15 @@ struct SubscriptionEntry {
     is_passive: bool,
 }
 
+impl SubscriptionEntry {
+    #[inline]
+    fn note_written(&mut self, id: SubscriptionId, written: &mut Vec<SubscriptionId>) {
+        if !std::mem::replace(&mut self.is_written, true) {
+            written.push(id);
+        }
+    }
+}
+
 /// A message for which a subscription's store had no memory.
 #[derive(Debug)]
 struct Unallocated {
@@ -198,10 +207,15 @@ impl Sink for SubscriptionSink {
                 }
             }
         }
-        if !std::mem::replace(&mut entry.is_written, true) {
-            self.written.push(stream.subscription);
-        }
+        entry.note_written(stream.subscription, &mut self.written);
         true
+    }
+
+    fn on_ring_ready(&mut self, subscription: SubscriptionId) {
+        if let Some(entry) = self.entries.get_mut(&subscription) {
+            entry.store.state().on_ring_ready();
+            entry.note_written(subscription, &mut self.written);
+        }
     }
 
     fn consumed(&self, subscription: SubscriptionId) -> u64 {

@@ -7,9 +7,10 @@ use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
 use fanwire_proto::Time;
-use fanwire_sys::{LockGuard, PollSet, allowed_cpus, pin_to_cpu, spawn_thread, tighten_timers};
+use fanwire_sys::{PollSet, allowed_cpus, pin_to_cpu, spawn_thread, tighten_timers};
 
 use super::callback::as_node_thread;
+use super::driver::reactor_lock::ReactorGuard;
 use super::driver::{Driver, ThreadShared};
 use super::reactor::Reactor;
 use crate::error::{Error, Result};
@@ -136,7 +137,7 @@ fn run(driver: &Driver, threaded: &ThreadShared) {
 fn sleep(
     driver: &Driver,
     threaded: &ThreadShared,
-    mut reactor: LockGuard<'_, Reactor>,
+    mut reactor: ReactorGuard<'_>,
     has_more: bool,
     polled: &mut PollSet,
 ) {

@@ -5,12 +5,11 @@ use std::time::Duration;
 
 use fanwire_proto::{Node, Time};
 use fanwire_services::Services;
-use fanwire_sys::LockGuard;
 
 use crate::error::{Error, Result};
 use crate::io::clock::now;
+use crate::runtime::driver::reactor_lock::ReactorGuard;
 use crate::runtime::driver::{Driver, handover};
-use crate::runtime::reactor::Reactor;
 use crate::runtime::services::{ServiceHost, ServiceResource};
 
 /// The services and their node, for the length of one call.
@@ -44,7 +43,7 @@ impl Driver {
         }
     }
 
-    fn schedule_work(&self, mut reactor: LockGuard<'_, Reactor>, now: Time) {
+    fn schedule_work(&self, mut reactor: ReactorGuard<'_>, now: Time) {
         match &self.threaded {
             Some(_) if reactor.services().0.is_idle(now) => {}
             Some(threaded) => handover::send(self, threaded, reactor),

@@ -8,6 +8,7 @@ use crate::base::keys::TopicKey;
 use crate::base::totals::Totals;
 use crate::check::Checkers;
 use crate::check::payload::Payload;
+use crate::network::rings::SimRingWriter;
 
 /// Which of the node's calls a message goes through.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -87,9 +88,8 @@ impl Outbox {
             PublishCall::Publish(when_full) => {
                 self.scratch.resize(message.len, 0);
                 payload.write(&mut self.scratch);
-                // As a caller-driven node does, for the messages that it sends at once.
-                let at_once = when_full == WhenFull::Refuse && message.len.is_multiple_of(2);
-                if !(at_once && node.publish_path().publish_in_ring(topic, &self.scratch)) {
+                let tries_lease = when_full == WhenFull::Refuse && message.len.is_multiple_of(2);
+                if !(tries_lease && publish_under_lease(node, topic, &self.scratch)) {
                     node.publish_path().publish(topic, &self.scratch, when_full)?;
                 }
             }
@@ -106,4 +106,16 @@ impl Outbox {
         }
         Ok(())
     }
+}
+
+/// Writes a message as an application does whose topic has only a ring. Returns whether it could.
+fn publish_under_lease(node: &mut Node, topic: TopicId, data: &[u8]) -> bool {
+    let more_follows = data.len().is_multiple_of(4);
+    let lease = node.publish_path().lease_ring::<SimRingWriter>(topic, data.len(), more_follows);
+    let Ok(mut lease) = lease else { return false };
+    let is_written =
+        if more_follows { lease.publish_more(topic, data) } else { lease.publish(topic, data) };
+    assert!(is_written, "a new lease had no room for its message");
+    node.publish_path().end_lease(lease);
+    true
 }

@@ -43,6 +43,7 @@ impl Backlogs {
         self.by_subscription.is_empty()
     }
 
+    #[inline]
     pub fn contains(&self, subscription: SubscriptionId) -> bool {
         self.by_subscription.contains_key(&subscription)
     }

@@ -5,11 +5,12 @@ use std::net::SocketAddr;
 use super::lane_core::LaneCore;
 use super::network_lane::NetworkLane;
 use super::pacer::{Backlog, Flush};
+use super::packer::Packer;
 use super::receiver::{ReceiverFlags, ReceiverState};
 use super::receivers::Receivers;
+use super::record_writer::RecordWriter;
 use super::ring_lane::RingLane;
 use super::route::ReceiverRoute;
-use super::shm_writer::ShmWriter;
 use super::traffic::SendOutcome;
 use crate::base::ids::{BarrierId, NodeId, SessionId, TopicId};
 use crate::base::pool::Pool;
@@ -79,11 +80,9 @@ impl DataLane {
 
     /// The ring's writer, if it has a record open.
     #[inline]
-    fn open_record(&self) -> Option<&ShmWriter> {
-        match self {
-            Self::Ring(lane) if lane.writer.has_open_record() => Some(&lane.writer),
-            _ => None,
-        }
+    fn open_record(&self) -> Option<&RecordWriter> {
+        let Self::Ring(lane) = self else { return None };
+        lane.writer.records.as_ref().filter(|records| records.has_open_record())
     }
 
     /// The core, with any open record committed, so that what is added next comes after it.
@@ -129,17 +128,26 @@ impl DataLane {
     }
 
     pub fn reserved_mut(&mut self, len: usize) -> &mut [u8] {
-        match (self.open_record().is_some(), self) {
-            (true, Self::Ring(lane)) => lane.writer.last_message_mut(len),
-            (_, lane) => lane.core_mut().packer.last_message_mut(len),
+        match self.holder_of_last_message() {
+            Ok(records) => records.last_message_mut(len),
+            Err(packer) => packer.last_message_mut(len),
         }
     }
 
     /// Takes back the message that `reserve` added.
     pub fn retract(&mut self, len: usize) {
+        match self.holder_of_last_message() {
+            Ok(records) => records.retract(len),
+            Err(packer) => packer.retract(len),
+        }
+    }
+
+    fn holder_of_last_message(&mut self) -> Result<&mut RecordWriter, &mut Packer> {
         match self {
-            Self::Ring(lane) if lane.writer.has_open_record() => lane.writer.retract(len),
-            lane => lane.core_mut().packer.retract(len),
+            Self::Network(lane) => Err(&mut lane.socket.core.packer),
+            Self::Ring(RingLane { writer, core, .. }) => {
+                writer.records.as_mut().filter(|it| it.has_open_record()).ok_or(&mut core.packer)
+            }
         }
     }
 

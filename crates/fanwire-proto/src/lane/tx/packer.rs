@@ -49,7 +49,7 @@ pub(crate) struct Packer {
     /// The packet being filled; empty when there is none.
     open: Vec<u8>,
     /// How many bytes at the end of `open` are only room for the open run's next short messages.
-    /// Writing into a slice takes half as long as appending.
+    /// Writing into a slice spares them the call that appending makes.
     prepared: usize,
     run: Option<OpenRun>,
 }
@@ -169,7 +169,9 @@ impl Packer {
             return None;
         }
         self.run = Some(OpenRun { topic, next_seq: seq, count: 0, start: self.open.len() });
-        start_run(topic, seq, &mut self.open);
+        let mut header = [0; MAX_RUN_HEADER];
+        let header_len = start_run(topic, seq, &mut header);
+        self.open.extend_from_slice(&header[..header_len]);
         self.extend_run(topic, seq, len)
     }
 

@@ -141,12 +141,12 @@ impl RetransmitBuffer {
         self.sent += packets;
     }
 
-    /// Gives the next number to a record that was written straight into a ring. The buffer must be
+    /// Gives the next numbers to records that were written straight into a ring. The buffer must be
     /// empty.
     #[inline]
-    pub(super) fn skip_number(&mut self) {
+    pub(super) fn skip_numbers(&mut self, count: u64) {
         debug_assert!(self.packets.is_empty());
-        (self.oldest, self.sent) = (self.oldest + 1, self.sent + 1);
+        (self.oldest, self.sent) = (self.oldest + count, self.sent + count);
     }
 
     pub(super) fn release_below(&mut self, floor: u64, pool: &mut Pool) {

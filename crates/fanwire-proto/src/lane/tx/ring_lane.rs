@@ -13,6 +13,7 @@ use super::pacer::Backlog;
 use super::packer::Packing;
 use super::receiver::ReceiverState;
 use super::receivers::Receivers;
+use super::record_writer::{RecordWriter, footprint};
 use super::shm_writer::{PendingReader, ShmWriter};
 use super::traffic::{SendOutcome, Volume};
 use crate::base::ids::TopicId;
@@ -26,6 +27,18 @@ use crate::wire::{DATA_HEADER, Fragment, copy_message};
 
 /// A feed waits until the ring could take a message of this length.
 const FEED_ROOM: usize = 1 << 10;
+
+/// Why a topic's ring was not leased.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum LeaseRefusal {
+    /// The topic's messages go elsewhere too, or are retained.
+    NotRingOnly,
+    /// The message must wait for the ring's readers. If that is news, the node must be run, to ask
+    /// them and to time the wait.
+    Full { is_news: bool },
+    /// The message must take the ordinary path, behind what is waiting there.
+    NotNow,
+}
 
 #[derive(Debug)]
 pub(crate) struct RingLane {
@@ -93,14 +106,8 @@ impl RingLane {
             && self.writer.oldest().is_some_and(|first| receiver.received() >= first)
     }
 
-    fn needs(&mut self) -> RingNeeds {
-        let FlowControlState { stable, promised, paced, .. } = self.core.receivers.flow();
-        RingNeeds { stable, promised, paced }
-    }
-
-    /// As `needs`, with the positions that the readers show in shared memory. A buffer is worth
-    /// reusing sooner than a Status would say that it has been read.
-    fn latest_needs(&mut self) -> RingNeeds {
+    /// Takes in the positions that the readers show in shared memory.
+    fn read_positions(&mut self) {
         let (sent, receivers) = (self.core.buffer.sent(), &mut self.core.receivers);
         if let Some(ring) = self.writer.ring() {
             ring.positions(&mut |session, position| {
@@ -113,14 +120,19 @@ impl RingLane {
                 }
             });
         }
-        self.needs()
+    }
+
+    fn needs(&mut self) -> RingNeeds {
+        self.read_positions();
+        let FlowControlState { stable, promised, paced, .. } = self.core.receivers.flow();
+        RingNeeds { stable, promised, paced }
     }
 
     /// Whether the buffers have filled the window, and the readers have not moved on since.
     #[inline]
     fn are_buffers_still_full(&mut self) -> bool {
         if self.writer.are_buffers_full() {
-            let paced = self.latest_needs().paced;
+            let paced = self.needs().paced;
             self.writer.review_buffers(paced);
         }
         self.writer.are_buffers_full()
@@ -128,9 +140,9 @@ impl RingLane {
 
     /// The ring that would take a message of this length in a buffer.
     pub fn ring_for_buffer(&mut self, len: usize) -> Option<(&mut dyn RingWriter, RingNeeds)> {
-        let is_wanted = ShmWriter::footprint(len).is_none() && self.writes_in_place();
-        let needs = is_wanted.then(|| self.latest_needs())?;
-        Some((self.writer.ring()?, needs))
+        let is_wanted = footprint(len).is_none() && self.writes_in_place();
+        let needs = is_wanted.then(|| self.needs())?;
+        Some((self.writer.ring_mut()?, needs))
     }
 
     /// Whether the next message may go straight into the ring, with no packet waiting ahead of it.
@@ -143,41 +155,64 @@ impl RingLane {
     /// inline nothing into it.
     #[inline(never)]
     pub(super) fn extend_run(&mut self, topic: TopicId, seq: u64, data: &[u8]) -> bool {
-        let room = self.writer.extend_run(topic, seq, data.len());
+        let room =
+            self.writer.records.as_mut().and_then(|it| it.extend_run(topic, seq, data.len()));
         room.map(|room| copy_message(room, data)).is_some()
             || self.core.extend_run(topic, seq, data)
     }
 
-    /// Writes and commits a message as a record of its own, if nothing is waiting ahead of it.
+    /// Gives up the ring's writer, with room for a message of this length, if messages can go
+    /// straight into the ring with no duty cycle between them.
     #[inline]
-    pub fn commit_single(&mut self, topic: TopicId, seq: u64, data: &[u8]) -> bool {
-        let is_clear = self.writes_in_place() && !self.core.set_aside.is_active();
-        let committed = is_clear && self.writer.commit_single(topic, seq, data);
-        if committed {
-            self.core.buffer.skip_number();
+    pub fn lease<R: RingWriter>(&mut self, len: usize) -> Result<RecordWriter<R>, LeaseRefusal> {
+        if !self.writes_in_place() || self.core.set_aside.is_active() {
+            return Err(LeaseRefusal::NotNow);
         }
-        committed
+        let is_news = !self.writer.is_full();
+        if self.are_buffers_still_full() || !self.make_room_in_place(len) {
+            let is_full = self.writer.is_full();
+            return Err(if is_full {
+                LeaseRefusal::Full { is_news }
+            } else {
+                LeaseRefusal::NotNow
+            });
+        }
+        RecordWriter::take_as(&mut self.writer.records).ok_or(LeaseRefusal::NotNow)
+    }
+
+    /// Takes back the writer, which has committed `records` since it was leased.
+    #[inline]
+    pub fn end_lease(&mut self, writer: RecordWriter, records: u64) {
+        self.writer.records = Some(writer);
+        self.core.buffer.skip_numbers(records);
     }
 
     /// Commits the open record, which takes a packet number and counts as sent.
     #[inline]
     pub(super) fn commit(&mut self) {
-        if self.writer.commit() {
-            self.core.buffer.skip_number();
+        if self.writer.records.as_mut().is_some_and(RecordWriter::commit) {
+            self.core.buffer.skip_numbers(1);
         }
     }
 
     /// Makes room for a whole message in the ring, and returns whether that was possible.
     fn make_room_in_place(&mut self, len: usize) -> bool {
-        let Some(bytes) = ShmWriter::footprint(len).filter(|_| self.writes_in_place()) else {
+        let Some(bytes) = footprint(len).filter(|_| self.writes_in_place()) else {
             return false;
         };
-        if self.writer.can_add(bytes) {
+        if !self.writer.is_full()
+            && self.writer.records.as_ref().is_some_and(|it| it.can_add(bytes))
+        {
             return true;
         }
         self.commit();
         let needs = self.needs();
         self.writer.make_room(bytes, needs)
+    }
+
+    fn start_run(&mut self, topic: TopicId, seq: u64, len: usize) -> Option<&mut [u8]> {
+        let has_room = self.make_room_in_place(len);
+        self.writer.records.as_mut().filter(|_| has_room)?.start_run(topic, seq, len)
     }
 
     /// Whether a publisher that can wait should. It does not queue packets behind a full ring, as
@@ -190,7 +225,7 @@ impl RingLane {
         {
             return self.core.backlog() == Backlog::Full;
         }
-        self.writer.is_full() && ShmWriter::footprint(len).is_some()
+        self.writer.is_full() && footprint(len).is_some()
     }
 
     /// Whether the ring has refused something, and its readers have made no room since.
@@ -211,28 +246,28 @@ impl RingLane {
         pool: &mut Pool,
     ) -> bool {
         let zero = |room: &mut [u8]| room.fill(0);
-        if self.writer.extend_run(topic, seq, len).map(zero).is_some() {
+        let records = self.writer.records.as_mut();
+        if records.and_then(|it| it.extend_run(topic, seq, len)).map(zero).is_some() {
             return true;
         }
-        if self.make_room_in_place(len) {
-            return self.writer.start_run(topic, seq, len).map(zero).is_some();
+        if let Some(room) = self.start_run(topic, seq, len) {
+            zero(room);
+            return true;
         }
         self.commit();
         self.core.reserve(topic, seq, len, pool)
     }
 
     pub(super) fn append(&mut self, topic: TopicId, seq: u64, data: &[u8], pool: &mut Pool) {
-        if self.make_room_in_place(data.len())
-            && let Some(room) = self.writer.start_run(topic, seq, data.len())
-        {
+        if let Some(room) = self.start_run(topic, seq, data.len()) {
             return room.copy_from_slice(data);
         }
         self.commit();
         let mut rest = Fragment { topic, seq, total: data.len(), offset: 0, bytes: data };
-        if ShmWriter::footprint(data.len()).is_none() && self.writes_in_place() {
-            let needs = self.latest_needs();
+        if footprint(data.len()).is_none() && self.writes_in_place() {
+            let needs = self.needs();
             if self.writer.write_buffer(topic, seq, data, needs) {
-                self.core.buffer.skip_number();
+                self.core.buffer.skip_numbers(1);
                 self.writer.review_buffers(needs.paced);
                 // A reader that had caught up when the buffer was written will send no Status.
                 self.are_buffers_still_full();
@@ -252,7 +287,7 @@ impl RingLane {
         while !rest.bytes.is_empty()
             && let len @ 1.. = self.writer.write_fragment(*rest, needs)
         {
-            self.core.buffer.skip_number();
+            self.core.buffer.skip_numbers(1);
             (rest.offset, rest.bytes) = (rest.offset + len, &rest.bytes[len..]);
         }
     }
@@ -300,6 +335,7 @@ impl RingLane {
 
     #[cold]
     fn keep_backlog(&mut self, now: Time) {
+        self.read_positions();
         let (LaneCore { buffer, receivers, set_aside, .. }, writer) =
             (&mut self.core, &self.writer);
         let unsent = buffer.bytes_from(buffer.sent());

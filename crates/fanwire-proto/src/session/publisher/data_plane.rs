@@ -168,21 +168,6 @@ impl DataPlane {
         published
     }
 
-    /// Publishes and commits a message in one step, if a ring is its only lane and nothing waits
-    /// ahead of it.
-    #[inline]
-    pub fn publish_in_ring(&mut self, topic: TopicId, data: &[u8]) -> bool {
-        let is_open = !self.is_closed && !self.join_delay.is_running();
-        let Router { topics, lanes, .. } = &mut self.router;
-        let (next_seq, set) = topics.route(topic);
-        let (&[slot], false) = (&set.lanes[..], set.is_held) else { return false };
-        let Some(DataLane::Ring(ring)) = lanes.get_mut(slot) else { return false };
-        let published = is_open && ring.commit_single(topic, *next_seq, data);
-        *next_seq += u64::from(published);
-        self.retain_if(published, topic, data);
-        published
-    }
-
     #[inline(always)]
     fn retain_if(&mut self, published: bool, topic: TopicId, data: &[u8]) {
         if published && let Some(history) = &mut self.history {

@@ -35,7 +35,7 @@ const MAX_DATA_LANES: usize = 2 * MAX_LANES;
 pub(super) struct LaneSet {
     pub session: SessionId,
     pub data: Vec<RxLane>,
-    rings: Vec<ShmReader>,
+    pub rings: Vec<ShmReader>,
     pub replays: ReplayReceivers,
     /// Rings that arrived before the Join frame that tells this node to read them. The rings of one
     /// lane are queued in the order of that lane's Join frames.
@@ -138,12 +138,12 @@ impl LaneSet {
         }
     }
 
-    /// Reads what is new in the rings that are not held.
+    /// Reads what is new in the rings.
     #[inline]
     pub fn poll_rings(&mut self, streams: &mut Streams, cx: &mut DeliveryContext) -> ShmPoll {
         let mut all = ShmPoll::default();
-        for ring in self.rings.iter_mut().filter(|ring| !ring.is_held()) {
-            let poll = ring.read(QUANTUM, streams, cx);
+        for ring in &mut self.rings {
+            let poll = ring.poll(streams, cx);
             self.skips += u64::from(poll.skipped);
             all.found_records |= poll.found_records;
             all.has_more |= poll.has_more;
@@ -341,7 +341,7 @@ impl LaneSet {
     #[inline]
     pub fn deadline(&self) -> Time {
         let data = self.data.iter().map(|lane| lane.receiver.deadline());
-        let rings = self.rings.iter().map(|ring| ring.status_timer.deadline());
+        let rings = self.rings.iter().map(ShmReader::deadline);
         data.chain(rings).fold(self.replays.deadline(), Time::min)
     }
 

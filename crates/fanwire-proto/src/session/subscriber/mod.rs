@@ -11,9 +11,11 @@
 //! | `FrameReader` | reader of a lane | Stops at barriers, and passes messages to `delivery` |
 
 mod assignments;
+mod attendance;
 mod connection;
 mod connector;
 mod context;
+mod direct_ring;
 mod final_status;
 mod frame_reader;
 mod handshake;
@@ -36,9 +38,11 @@ pub(crate) use self::connection::DiscoveredPublisher;
 use self::connection::{Liveness, PublisherConnection, SubscribeTarget};
 pub(crate) use self::context::RxContext;
 use self::context::RxResources;
+pub use self::direct_ring::{DirectProgress, DirectRing, RingId};
 use self::memory::StreamReclaimer;
 use self::remote_publisher::RemotePublisher;
 use self::session::RxSession;
+pub use self::shm_reader::RingPosition;
 use crate::base::budget::{Budget, Shortage};
 use crate::base::config::Config;
 use crate::base::ids::{LinkId, NodeId, SubscriptionId, Version};

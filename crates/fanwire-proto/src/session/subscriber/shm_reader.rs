@@ -1,6 +1,7 @@
 //! Reads one ring in shared memory (wire format, "Rings"). A ring has no gaps to repair and needs
 //! no buffer: a record that a queue has no room for stays where it is.
 
+use super::attendance::Attendance;
 use super::final_status::FinalStatus;
 use super::frame_reader::{FramePlace, FrameReader};
 use crate::base::config::Transport;
@@ -26,7 +27,8 @@ pub(super) struct ShmReader {
     pub id: LaneId,
     pub scope: LaneScope,
     pub status_timer: StatusTimer,
-    ring: Box<dyn RingReader>,
+    pub ring: Box<dyn RingReader>,
+    pub attendance: Attendance,
     reader: FrameReader,
     /// The number of the next record, and how many of its bytes have been read.
     next: u64,
@@ -35,10 +37,17 @@ pub(super) struct ShmReader {
     held_since: Option<Time>,
     /// The writer has overwritten records before they were read.
     overrun: bool,
-    /// The bytes that have been read since the last status.
+    /// The bytes that have been read since the writer was last seen not to wait, or sent a status.
     unreported: usize,
-    /// The next record had been written before the buffer ahead of it was read.
-    is_behind_buffer: bool,
+    /// The subscription has read by itself since the last duty cycle.
+    has_passed: bool,
+}
+
+/// The next frame to read in a ring: its record's number, and its offset there.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct RingPosition {
+    pub record: u64,
+    pub offset: usize,
 }
 
 /// The outcome of polling a ring.
@@ -65,13 +74,14 @@ impl ShmReader {
             scope,
             status_timer: StatusTimer::new(first),
             ring,
+            attendance: Attendance::default(),
             reader: FrameReader::new(DeliveryOrder::InOrder, Transport::Shm, start),
             next: first,
             offset: 0,
             held_since: None,
             overrun: false,
             unreported: 0,
-            is_behind_buffer: false,
+            has_passed: false,
         }
     }
 
@@ -97,12 +107,73 @@ impl ShmReader {
 
     /// Whether a frame waits for room in a queue, or for memory.
     pub fn is_blocked(&self) -> bool {
-        self.is_held() && !self.reader.is_at_barrier(&self.scope)
+        self.is_held() && !self.is_at_barrier()
     }
 
     /// Returns false if there is something to read now.
     pub fn prepare_sleep(&mut self) -> bool {
-        self.is_held() || self.ring.prepare_sleep()
+        self.is_held() || self.is_attended() || self.ring.prepare_sleep()
+    }
+
+    #[inline]
+    fn is_attended(&self) -> bool {
+        self.attendance.is_attended() && self.scope.sole_subscription().is_some()
+    }
+
+    #[inline]
+    pub fn is_at_barrier(&self) -> bool {
+        self.reader.is_at_barrier(&self.scope)
+    }
+
+    #[inline]
+    pub fn position(&self) -> RingPosition {
+        RingPosition { record: self.next, offset: self.offset }
+    }
+
+    /// The subscription has read on to `to` by itself, over this many bytes. Returns whether a
+    /// status is now due.
+    #[inline]
+    pub fn pass(&mut self, to: RingPosition, bytes: usize, pool: &mut Pool) -> bool {
+        self.reader.last_read = to.record - u64::from(to.offset == 0);
+        self.reader.assembler.reset(pool);
+        (self.next, self.offset, self.held_since) = (to.record, to.offset, None);
+        self.attendance.visit();
+        self.has_passed = true;
+        self.count_read(bytes);
+        self.status_timer.deadline() == Time::ZERO
+    }
+
+    #[inline]
+    fn count_read(&mut self, bytes: usize) {
+        self.unreported += bytes;
+        if self.unreported >= REPORT_BYTES {
+            self.unreported = 0;
+            if self.ring.is_writer_waiting() {
+                self.status_timer.send_now();
+            }
+        }
+    }
+
+    /// Reads what is new, unless the ring is held or its subscription reads it for itself.
+    #[inline]
+    pub fn poll(&mut self, streams: &mut Streams, cx: &mut DeliveryContext) -> ShmPoll {
+        let has_moved = self.attendance.review(cx.lane.now) | std::mem::take(&mut self.has_passed);
+        if has_moved {
+            self.report_progress(cx.lane.now);
+        }
+        let (mut poll, is_ready) = match self.is_held() {
+            true => (ShmPoll::default(), false),
+            false if self.is_attended() => (ShmPoll::default(), self.ring.peek().is_some()),
+            false => {
+                let poll = self.read(QUANTUM, streams, cx);
+                (poll, poll.found_records)
+            }
+        };
+        if is_ready {
+            self.scope.subscriptions().for_each(|subscription| cx.sink.on_ring_ready(subscription));
+        }
+        poll.found_records |= has_moved;
+        poll
     }
 
     /// Reads records until there are none, the reader blocks or `quantum` bytes have been read.
@@ -119,7 +190,7 @@ impl ShmReader {
             if number > self.next {
                 cx.lane.telemetry.counters.packets_given_up += number - self.next;
                 self.reader.assembler.reset(cx.lane.pool);
-                (self.next, self.overrun, poll.skipped) = (number, true, true);
+                (self.next, self.offset, self.overrun, poll.skipped) = (number, 0, true, true);
                 self.status_timer.send_now();
             }
             let place = FramePlace { scope: &self.scope, packet: number, overtaken: None };
@@ -153,26 +224,30 @@ impl ShmReader {
                 cx.lane.telemetry.delay(cx.lane.now, Stage::ApplicationQueue, cx.lane.now - since);
             }
             self.ring.advance();
-            // The writer sees this reader's position for itself. It can be waiting for a status only
-            // if the buffer was not the only thing to read.
-            let had_waited = self.is_behind_buffer;
-            self.is_behind_buffer = buffer.is_some() && self.ring.peek().is_some();
-            let counted = buffer.filter(|_| had_waited || self.is_behind_buffer);
-            let cost = cost + counted.map_or(0, |buffer| buffer.len);
-            (self.next, self.unreported) = (self.next + 1, self.unreported + cost);
+            let cost = cost + buffer.map_or(0, |buffer| buffer.len);
+            self.next += 1;
+            self.count_read(cost);
             quantum = quantum.saturating_sub(cost);
             if quantum == 0 {
-                poll.has_more = true;
+                poll.has_more = self.ring.peek().is_some();
                 break;
             }
         }
-        if self.unreported >= REPORT_BYTES {
-            self.status_timer.send_now();
-        } else if poll.found_records {
-            // A ring's window is in bytes, so no number of records makes a status urgent.
-            self.status_timer.on_progress(cx.lane.now, self.progress(), u64::MAX >> 2);
+        if poll.found_records {
+            self.report_progress(cx.lane.now);
         }
         poll
+    }
+
+    #[inline]
+    fn report_progress(&mut self, now: Time) {
+        // A ring's window is in bytes, so no number of records makes a status urgent.
+        self.status_timer.on_progress(now, self.progress(), u64::MAX >> 2);
+    }
+
+    #[inline]
+    pub fn deadline(&self) -> Time {
+        self.status_timer.deadline().min(self.attendance.deadline())
     }
 
     #[inline]
@@ -190,8 +265,7 @@ impl ShmReader {
         if cx.now < self.status_timer.deadline() {
             return;
         }
-        let (progress, held) =
-            (self.progress(), self.is_held() || self.reader.is_at_barrier(&self.scope));
+        let (progress, held) = (self.progress(), self.is_held() || self.is_at_barrier());
         let (barrier, overrun) = (self.scope.completed, self.overrun);
         let status =
             Status { barrier, held, backlogged, overrun, ..header.status(self.id, progress) };

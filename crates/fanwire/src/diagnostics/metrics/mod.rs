@@ -9,13 +9,11 @@ use std::sync::Arc;
 use std::thread;
 use std::time::{Duration, Instant};
 
-use fanwire_sys::LockGuard;
-
 pub use self::server::{MetricsPort, MetricsServer};
 use self::text::MetricsSnapshot;
 use crate::error::{Error, Result};
 use crate::runtime::driver::Driver;
-use crate::runtime::reactor::Reactor;
+use crate::runtime::driver::reactor_lock::ReactorGuard;
 use crate::settings::Settings;
 
 /// How long a scrape tries to lock a caller-driven node, and the pause between tries.
@@ -39,7 +37,7 @@ pub(crate) fn serve(port: MetricsPort, driver: Arc<Driver>, domain: u32) -> Resu
 /// A node's own thread yields the lock to a waiter, so the scrape can wait for it. An application
 /// that drives the node does not, and holds the lock for as long as it has a claim open. A waiter
 /// would also cost it a system call at each release. So there the scrape polls the lock.
-fn lock_reactor(driver: &Driver) -> Option<LockGuard<'_, Reactor>> {
+fn lock_reactor(driver: &Driver) -> Option<ReactorGuard<'_>> {
     if driver.threaded.is_some() {
         return driver.lock().ok();
     }

@@ -22,7 +22,7 @@ const DOORBELL: &[u8] = b"FB";
 const OFFER: &[u8] = b"FR";
 
 #[derive(Debug)]
-struct MappedRingWriter(SharedWriter);
+pub(crate) struct MappedRingWriter(SharedWriter);
 
 fn reader_needs(RingNeeds { stable, promised, paced }: RingNeeds) -> ReaderNeeds {
     ReaderNeeds { stable, promised, paced }
@@ -33,14 +33,22 @@ impl RingWriter for MappedRingWriter {
         self.0.make_room(len, reader_needs(needs))
     }
 
+    #[inline(always)]
     fn room(&mut self) -> &mut [u8] {
         self.0.room()
     }
 
+    #[inline(always)]
     fn written(&self) -> &[u8] {
         self.0.written()
     }
 
+    #[inline(always)]
+    fn prefetch_after(&self, offset: usize, len: usize) {
+        self.0.prefetch_after(offset, len);
+    }
+
+    #[inline(always)]
     fn commit(&mut self, len: usize) {
         self.0.commit(len);
     }
@@ -68,6 +76,10 @@ impl RingWriter for MappedRingWriter {
     fn positions(&self, visit: &mut dyn FnMut(SessionId, u64)) {
         self.0.positions().for_each(|(tag, position)| visit(SessionId(tag as u32), position));
     }
+
+    fn set_waiting(&self, waits: bool) {
+        self.0.set_waiting(waits);
+    }
 }
 
 #[derive(Debug)]
@@ -86,6 +98,10 @@ impl RingReader for MappedRingReader {
         if let Some(view) = self.0.view(record, frame.place, frame.len) {
             read(&view, &view);
         }
+    }
+
+    fn is_writer_waiting(&self) -> bool {
+        self.0.is_writer_waiting()
     }
 
     fn prepare_sleep(&mut self) -> bool {
@@ -110,6 +126,11 @@ pub(crate) fn lend_buffer(
 ) -> Option<BufferMut> {
     let MappedRingWriter(ring) = (ring as &mut dyn Any).downcast_mut()?;
     ring.lend_buffer(len, reader_needs(needs))
+}
+
+#[inline]
+pub(crate) fn cursor_of(ring: &mut dyn RingReader) -> Option<&mut SharedReader> {
+    (ring as &mut dyn Any).downcast_mut().map(|MappedRingReader(cursor)| cursor)
 }
 
 pub(crate) fn send_doorbell(link: &mut Connection, doorbell: &Waker) -> io::Result<()> {

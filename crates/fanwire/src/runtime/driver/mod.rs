@@ -1,13 +1,15 @@
 //! What a node's handles share: the reactor, and the two ways in which its duty cycle is run, which
 //! are on the node's own thread and inside the application's calls ("caller-driven").
 
+mod cycle_gate;
 pub(crate) mod handover;
+pub(crate) mod reactor_lock;
 mod self_subscription;
 
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering};
-use std::task;
 use std::time::Duration;
+use std::{hint, task, thread};
 
 use fanwire_proto::{Backlog, Time};
 use fanwire_sys::{
@@ -15,8 +17,9 @@ use fanwire_sys::{
 };
 
 use self::handover::{Handover, SocketReader};
+use self::reactor_lock::{Leases, ReactorGuard, ReactorLock};
 use self::self_subscription::SelfSubscriptionWait;
-use super::callback::is_in_callback;
+use super::callback::{is_in_callback, is_node_thread};
 use super::queues::publish_queue::{PublishWriter, publish_queue};
 use super::reactor::Reactor;
 use crate::error::{Error, Result};
@@ -37,6 +40,10 @@ const SHORTEST_READ: Duration = Duration::from_millis(1);
 
 /// One call runs no more duty cycles than this, however fast packets come.
 const MAX_CYCLES: usize = 1024;
+
+/// How often a thread spins, and then yields to the reactor's holder, before it does without.
+const SPINS: usize = 40;
+const YIELDS: usize = 200;
 
 /// What only a node on its own thread has.
 #[derive(Debug)]
@@ -103,9 +110,9 @@ fn new_waker() -> Result<Waker> {
 #[derive(Debug)]
 pub(crate) struct Driver {
     /// With a thread of the node's own, other threads wait for this lock only to set things up, to
-    /// read the reactor's state or to publish a large message. On a caller-driven node every call
-    /// locks it, as a rule with no contention.
-    pub reactor: ProcessBound<Lock<Reactor>>,
+    /// read the reactor's state, to use a ring or to publish a large message. On a caller-driven
+    /// node every call locks it, as a rule with no contention.
+    pub reactor: ProcessBound<ReactorLock>,
     pub origin: ProcessOrigin,
     #[cfg(feature = "services")]
     pub service_hub: std::sync::Arc<super::services::ServiceHub>,
@@ -142,11 +149,7 @@ impl Driver {
         Ok(Self {
             #[cfg(feature = "services")]
             service_hub: reactor.sink.services.hub.clone(),
-            reactor: origin.bind(if has_thread {
-                Lock::new(reactor)
-            } else {
-                biased_lock(reactor)
-            }),
+            reactor: origin.bind(ReactorLock::new(reactor)),
             origin,
             threaded,
             waker,
@@ -174,14 +177,21 @@ impl Driver {
         self.claimant.store(if open { this_thread() } else { 0 }, Ordering::Relaxed);
     }
 
-    /// Takes a lock that a claim may hold. Fails if this thread holds it already, which would
-    /// deadlock.
+    #[inline(always)]
+    pub fn has_open_claim(&self) -> bool {
+        self.claimant.load(Ordering::Relaxed) != 0
+    }
+
+    /// Takes the publish queue. Fails if this thread holds it already, which would deadlock.
     #[inline]
-    pub fn lock_claimable<'a, T>(&self, lock: &'a Lock<T>) -> Result<LockGuard<'a, T>> {
+    pub fn lock_queue<'a>(
+        &self,
+        threaded: &'a ThreadShared,
+    ) -> Result<LockGuard<'a, PublishWriter>> {
         self.check_process()?;
-        match lock.try_lock() {
+        match threaded.publish_queue.try_lock() {
             Some(guard) => Ok(guard),
-            None => self.check_may_wait().map(|()| lock.lock()),
+            None => self.check_may_wait().map(|()| threaded.publish_queue.lock()),
         }
     }
 
@@ -193,15 +203,47 @@ impl Driver {
         if is_in_callback() { Err(Error::InCallback) } else { Ok(()) }
     }
 
+    /// Whether application threads may use rings by themselves. A node's own thread keeps them if
+    /// it is tuned or busy, as it then seldom lets go of the reactor.
+    #[inline(always)]
+    pub fn allows_leases(&self) -> bool {
+        self.threaded.as_ref().is_none_or(|it| it.handover.as_ref().is_some_and(Handover::is_open))
+    }
+
+    /// The reactor's lock, if it is free or, with `may_wait`, soon becomes so. It never blocks, as
+    /// whoever holds the reactor may be waiting for a lock that the caller has.
     #[inline]
-    pub fn lock(&self) -> Result<LockGuard<'_, Reactor>> {
-        match &self.threaded {
-            None => self.lock_claimable(&self.reactor),
-            Some(threaded) => self.take_from_thread(threaded),
+    pub fn reach_leases(&self, may_wait: bool) -> Option<LockGuard<'_, Leases>> {
+        self.reactor.try_leases().or_else(|| may_wait.then(|| self.await_leases())?)
+    }
+
+    #[cold]
+    fn await_leases(&self) -> Option<LockGuard<'_, Leases>> {
+        let threaded = self.threaded.as_ref().filter(|_| !is_node_thread())?;
+        let mut spins = (0..SPINS).map(|_| hint::spin_loop());
+        spins.find_map(|()| self.reactor.try_leases()).or_else(|| {
+            threaded.contenders.fetch_add(1, Ordering::Relaxed);
+            let mut yields = (0..YIELDS).map(|_| thread::yield_now());
+            let leases = yields.find_map(|()| self.reactor.try_leases());
+            threaded.contenders.fetch_sub(1, Ordering::Relaxed);
+            leases
+        })
+    }
+
+    /// Fails if this thread holds the reactor already, which would deadlock.
+    #[inline]
+    pub fn lock(&self) -> Result<ReactorGuard<'_>> {
+        if let Some(threaded) = &self.threaded {
+            return self.take_from_thread(threaded);
+        }
+        self.check_process()?;
+        match self.reactor.try_lock() {
+            Some(guard) => Ok(guard),
+            None => self.check_may_wait().map(|()| self.reactor.lock()),
         }
     }
 
-    fn take_from_thread(&self, threaded: &ThreadShared) -> Result<LockGuard<'_, Reactor>> {
+    fn take_from_thread(&self, threaded: &ThreadShared) -> Result<ReactorGuard<'_>> {
         self.check_process()?;
         if is_in_callback() {
             return Err(Error::InCallback);
@@ -295,29 +337,32 @@ impl Driver {
         let more = reactor.do_work(ready, true);
         if reactor.is_stopped() {
             self.stopped.store(true, Ordering::Release);
+        } else if reactor.is_rings_only && !more {
+            self.note_if_idle(reactor, reactor.last_read);
         }
         more
     }
 
-    /// Caller-driven: runs a duty cycle, or reads only the rings if a cycle has just found the node
-    /// idle.
-    #[inline]
-    pub fn poll_once(&self) -> Result<()> {
-        let mut reactor = self.lock_claimable(&self.reactor)?;
-        if !reactor.poll_rings() {
-            self.do_work_locked(&mut reactor, None);
+    /// Caller-driven: lets the next calls leave the duty cycle out, if it has nothing to do.
+    pub fn note_if_idle(&self, reactor: &mut Reactor, now: Time) {
+        if reactor.is_idle(now) {
+            self.reactor.gate.set_idle(reactor.is_rings_only);
         }
-        Ok(())
     }
 
     /// Caller-driven, while the application works through queued events: runs a duty cycle if
     /// something waits to be sent or the sockets are due to be read.
     #[inline]
     pub fn maintain(&self) -> Result<()> {
-        let mut reactor = self.lock()?;
-        if !reactor.node.publications().is_drained() || now() >= reactor.last_read + READ_INTERVAL {
+        if self.reactor.gate.has_nothing_to_send() { Ok(()) } else { self.work_if_due() }
+    }
+
+    fn work_if_due(&self) -> Result<()> {
+        let (mut reactor, now) = (self.lock()?, now());
+        if !reactor.node.publications().is_drained() || now >= reactor.last_read + READ_INTERVAL {
             reactor.do_work(None, true);
         }
+        self.note_if_idle(&mut reactor, now);
         Ok(())
     }
 

@@ -31,17 +31,24 @@ const TIMEOUT: u8 = 5;
 const ABORTED: u8 = 6;
 const VIEW: u8 = 7;
 
-/// The count is written for every event, so it has a cache line to itself.
+/// These are written for every event, so they have a cache line to themselves.
 #[derive(Debug, Default)]
 #[repr(align(128))]
-struct ConsumedCount(AtomicU64);
+struct EventCounts {
+    consumed: AtomicU64,
+    /// What `consumed` will be once the subscriber has read what it has taken from a ring.
+    taken: AtomicU64,
+}
 
 #[derive(Debug)]
 pub(crate) struct EventQueueState {
     pub arrived: Signal,
     /// Raised by the reactor when it finds the queue full.
     wants_room: WakeRequest,
-    consumed: ConsumedCount,
+    counts: EventCounts,
+    /// A ring that serves the subscription has had records: ever, and since the subscriber asked.
+    has_rings: AtomicBool,
+    has_ring_news: AtomicBool,
     gauge: SpscGauge,
     views: Mutex<QueuedViews>,
     abandoned: AtomicBool,
@@ -53,11 +60,27 @@ pub(crate) struct EventQueueState {
 
 impl EventQueueState {
     pub fn consumed(&self) -> u64 {
-        self.consumed.0.load(Ordering::Relaxed)
+        self.counts.consumed.load(Ordering::Relaxed)
     }
 
     pub fn is_empty(&self) -> bool {
-        self.gauge.used() == 0
+        self.gauge.used() == 0 && self.counts.taken.load(Ordering::Relaxed) <= self.consumed()
+    }
+
+    pub fn on_ring_ready(&self) {
+        if !self.has_ring_news() {
+            self.has_rings.store(true, Ordering::Relaxed);
+            self.has_ring_news.store(true, Ordering::Relaxed);
+        }
+    }
+
+    #[inline(always)]
+    pub fn has_ring_news(&self) -> bool {
+        self.has_ring_news.load(Ordering::Relaxed)
+    }
+
+    pub fn take_ring_news(&self) -> bool {
+        self.has_ring_news() && self.has_ring_news.swap(false, Ordering::Relaxed)
     }
 
     /// Whether the subscriber has been dropped.
@@ -80,7 +103,9 @@ pub(crate) fn event_queue(
     let state = Arc::new(EventQueueState {
         arrived: Signal::default(),
         wants_room: WakeRequest::default(),
-        consumed: ConsumedCount::default(),
+        counts: EventCounts::default(),
+        has_rings: AtomicBool::new(false),
+        has_ring_news: AtomicBool::new(false),
         gauge: writer.gauge(),
         views: Mutex::default(),
         abandoned: AtomicBool::new(false),
@@ -284,11 +309,31 @@ impl EventReader {
         self.cursor = RecordCursor::default();
         let any = self.queue.advance();
         let request = &self.state.wants_room;
-        // Waking the reactor for each record would cost more than the records do.
-        if (!any || (request.seems_raised() && self.queue.is_half_empty())) && request.take() {
+        // Waking the reactor for each record would cost more than the records do. And a subscriber
+        // can only begin to read a ring in place once its queue has run empty.
+        let is_time =
+            || self.queue.is_half_empty() && !self.state.has_rings.load(Ordering::Relaxed);
+        if (!any || (request.seems_raised() && is_time())) && request.take() {
             on_room();
         }
         any
+    }
+
+    #[inline]
+    pub fn is_empty(&self) -> bool {
+        self.queue.is_empty()
+    }
+
+    /// The subscriber has this many events that did not pass through the queue.
+    #[inline(always)]
+    pub fn set_taken_elsewhere(&self, count: u64) {
+        self.state.counts.taken.store(self.consumed + count, Ordering::Relaxed);
+    }
+
+    #[inline(always)]
+    pub fn count_consumed(&mut self, count: u64) {
+        self.consumed += count;
+        self.state.counts.consumed.store(self.consumed, Ordering::Relaxed);
     }
 
     #[cold]
@@ -324,8 +369,7 @@ impl EventReader {
     #[inline]
     pub fn take(&mut self) -> Event<'_> {
         self.prepare();
-        self.consumed += 1;
-        self.state.consumed.0.store(self.consumed, Ordering::Relaxed);
+        self.count_consumed(1);
         EventRecord::parse(self.queue.current(), self.view.as_ref()).next(&mut self.cursor)
     }
 
@@ -339,7 +383,7 @@ impl EventReader {
         while count < limit && !self.cursor.finished {
             count += 1;
             self.consumed += 1;
-            self.state.consumed.0.store(self.consumed, Ordering::Relaxed);
+            self.state.counts.consumed.store(self.consumed, Ordering::Relaxed);
             handler(record.next(&mut self.cursor));
         }
         count

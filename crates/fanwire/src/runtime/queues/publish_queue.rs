@@ -11,6 +11,7 @@ use fanwire_proto::{Backlog, Node, PublishError, Time, TopicId, WhenFull, notice
 
 use super::back_pressure::{BackPressureFlags, SharedFlags};
 use super::record_queue::{RecordReader, RecordWriter, ReserveError, record_queue};
+use crate::io::clock::now;
 
 const CAPACITY: usize = 512 << 10;
 
@@ -135,6 +136,7 @@ impl PublishReader {
         self.back_pressure.tie(topic, node);
     }
 
+    #[inline(always)]
     pub fn is_empty(&self) -> bool {
         self.queue.is_empty()
     }
@@ -149,22 +151,30 @@ impl PublishReader {
         self.is_empty() && !self.flush_wanted && !self.back_pressure.any_raised()
     }
 
+    /// Publishes what is in the queue now, and returns whether a message of the topic may follow.
+    #[inline]
+    pub fn make_way(&mut self, topic: TopicId, node: &mut Node) -> bool {
+        // Other threads may be refilling the queue, so it need never be empty.
+        for _ in 0..MAX_QUANTA {
+            if self.is_empty() {
+                break;
+            }
+            self.drain_into(now(), node);
+            if self.is_stuck {
+                return false;
+            }
+        }
+        !self.back_pressure.flags.is_raised(topic)
+    }
+
     /// Publishes what is in the queue, and then a message that has bypassed it.
     pub fn publish_directly(
         &mut self,
-        now: Time,
         topic: TopicId,
         message: &[u8],
         node: &mut Node,
     ) -> Result<(), PublishError> {
-        // Other threads may be refilling the queue, so it need never be empty.
-        for _ in 0..MAX_QUANTA {
-            self.drain_into(now, node);
-            if self.is_stuck || self.is_empty() {
-                break;
-            }
-        }
-        if self.is_stuck || self.back_pressure.flags.is_raised(topic) {
+        if !self.make_way(topic, node) {
             return Err(PublishError::Busy);
         }
         publish(topic, message, node, &mut self.back_pressure)

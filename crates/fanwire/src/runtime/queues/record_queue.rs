@@ -189,6 +189,7 @@ impl RecordReader {
         overflow.spare.push(large);
     }
 
+    #[inline(always)]
     pub fn is_empty(&self) -> bool {
         self.spsc.is_empty()
     }

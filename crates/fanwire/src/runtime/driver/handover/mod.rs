@@ -18,13 +18,14 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use fanwire_proto::Time;
-use fanwire_sys::{Lock, LockGuard, Waker, check_spare_descriptors};
+use fanwire_sys::{Lock, Waker, check_spare_descriptors};
 
 use self::reader::ReaderRole;
 pub(super) use self::reader::SocketReader;
 use self::send_allowance::SendAllowance;
 use self::standby::Standby;
 use self::stream_detector::StreamDetector;
+use super::reactor_lock::ReactorGuard;
 use super::{Driver, ThreadShared};
 use crate::io::clock::now;
 use crate::runtime::callback::{as_node_thread, is_node_thread};
@@ -58,7 +59,8 @@ impl Handover {
         })
     }
 
-    fn is_open(&self) -> bool {
+    #[inline(always)]
+    pub(super) fn is_open(&self) -> bool {
         self.is_open.load(Ordering::Relaxed)
     }
 
@@ -117,7 +119,7 @@ pub(crate) fn send_queued(driver: &Driver, threaded: &ThreadShared) {
 }
 
 /// As [`send_queued`], for a caller that holds the reactor and has given it something to send.
-pub(crate) fn send(driver: &Driver, threaded: &ThreadShared, mut reactor: LockGuard<'_, Reactor>) {
+pub(crate) fn send(driver: &Driver, threaded: &ThreadShared, mut reactor: ReactorGuard<'_>) {
     let (began, published) = (now(), reactor.node.counters().messages_published);
     let may_send = |handover: &&Handover| {
         threaded.asleep.is_raised()
@@ -139,7 +141,7 @@ fn end_cycle(
     driver: &Driver,
     threaded: &ThreadShared,
     handover: &Handover,
-    mut reactor: LockGuard<'_, Reactor>,
+    mut reactor: ReactorGuard<'_>,
     has_more: bool,
 ) {
     as_node_thread(|| {

@@ -5,54 +5,39 @@
 //! packets, or into a buffer of a ring, and only its own publisher waits for memory.
 
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::thread;
 
 use fanwire_proto::{PublishError, TopicId};
 use fanwire_sys::{BufferMut, LockGuard};
 
-use super::callback::{is_in_callback, is_node_thread};
-use super::driver::{Driver, ThreadShared, handover};
-use super::queues::publish_queue::PublishWriter;
-use super::reactor::Reactor;
 use crate::error::Result;
-use crate::io::clock::now;
+use crate::runtime::callback::{is_in_callback, is_node_thread};
+use crate::runtime::driver::reactor_lock::ReactorGuard;
+use crate::runtime::driver::{Driver, ThreadShared, handover};
+use crate::runtime::queues::publish_queue::PublishWriter;
+use crate::runtime::reactor::Reactor;
 
 /// A message up to this size is copied in a fraction of a millisecond, and so skips the queue only
 /// on its way into a ring.
 const LARGE_MESSAGE: usize = 1 << 20;
 
-/// How often a publisher yields to the reactor's holder, before it makes do with the queue.
-const YIELDS: usize = 200;
-
 /// One publisher's way past the publish queue.
 #[derive(Debug)]
-pub(crate) struct DirectPath {
+pub(crate) struct LargeMessagePath {
     topic: TopicId,
     /// The topic had a ring when that was last seen.
     has_ring: AtomicBool,
 }
 
-impl DirectPath {
+impl LargeMessagePath {
     pub fn new(topic: TopicId) -> Self {
         Self { topic, has_ring: AtomicBool::new(true) }
     }
 
     /// The reactor, if the topic has a ring. It never blocks, as the caller may hold the publish
-    /// queue, and whoever holds the reactor may be waiting for that.
-    fn reach_ring<'a>(
-        &self,
-        driver: &'a Driver,
-        threaded: &ThreadShared,
-    ) -> Option<LockGuard<'a, Reactor>> {
-        let is_worth_a_wait = self.has_ring.load(Ordering::Relaxed) && !is_node_thread();
-        let reactor = driver.reactor.try_lock().or_else(|| {
-            threaded.contenders.fetch_add(1, Ordering::Relaxed);
-            let mut tries =
-                (0..YIELDS).take_while(|_| is_worth_a_wait).map(|_| thread::yield_now());
-            let reactor = tries.find_map(|()| driver.reactor.try_lock());
-            threaded.contenders.fetch_sub(1, Ordering::Relaxed);
-            reactor
-        })?;
+    /// queue.
+    fn reach_ring<'a>(&self, driver: &'a Driver) -> Option<ReactorGuard<'a>> {
+        let leases = driver.reach_leases(self.has_ring.load(Ordering::Relaxed))?;
+        let reactor = driver.reactor.end_leases(leases);
         let has_ring = reactor.node.publications().has_ring(self.topic);
         self.has_ring.store(has_ring, Ordering::Relaxed);
         has_ring.then_some(reactor)
@@ -70,7 +55,7 @@ impl DirectPath {
         if is_in_callback() || is_node_thread() {
             return Ok(None);
         }
-        let mut writer = driver.lock_claimable(&threaded.publish_queue)?;
+        let mut writer = driver.lock_queue(threaded)?;
         if let Err(refusal) = writer.admit(self.topic) {
             if writer.take_unsignalled() {
                 driver.wake_reactor(threaded);
@@ -80,7 +65,7 @@ impl DirectPath {
         drop(writer);
         let reactor = match message.len() > LARGE_MESSAGE {
             true => Some(driver.lock()?),
-            false => self.reach_ring(driver, threaded),
+            false => self.reach_ring(driver),
         };
         let Some(mut reactor) = reactor else { return Ok(None) };
         let had_work = reactor.publish_queue.as_mut().is_some_and(|reader| reader.has_work());
@@ -94,8 +79,8 @@ impl DirectPath {
 
     /// A buffer of the topic's ring, for a claim.
     #[cold]
-    pub fn lend(&self, driver: &Driver, threaded: &ThreadShared, len: usize) -> Option<BufferMut> {
-        self.reach_ring(driver, threaded)?.lend_buffer(self.topic, len).ok()?
+    pub fn lend(&self, driver: &Driver, len: usize) -> Option<BufferMut> {
+        self.reach_ring(driver)?.lend_buffer(self.topic, len).ok()?
     }
 
     /// Publishes a buffer from `lend`. If the node cannot take it now, it is copied into `queue`,
@@ -109,7 +94,7 @@ impl DirectPath {
         message: &[u8],
     ) {
         // Sending wakes tasks, which may publish on this thread. So the queue is released first.
-        if let Some(mut reactor) = self.reach_ring(driver, threaded)
+        if let Some(mut reactor) = self.reach_ring(driver)
             && self.publish_with(&mut reactor, message) == Some(Ok(()))
         {
             drop(queue);
@@ -130,6 +115,6 @@ impl DirectPath {
         let Reactor { node, publish_queue: Some(reader), .. } = reactor else { return None };
         // During `discovery-hold` the queue takes messages that the node does not.
         let is_holding = node.publications().is_holding();
-        (!is_holding).then(|| reader.publish_directly(now(), self.topic, message, node))
+        (!is_holding).then(|| reader.publish_directly(self.topic, message, node))
     }
 }
