@@ -1,7 +1,8 @@
 //! Round trips through iceoryx2, whose subscribers are always polled.
 
 use iceoryx2::prelude::*;
-use rust_peers::{Options, Result, ping, pong, spin};
+use rust_peers::round_trip::{check, ping, pong};
+use rust_peers::{Options, Result, Role, spin};
 
 fn main() -> Result {
     let options = Options::from_arguments()?;
@@ -14,7 +15,7 @@ fn main() -> Result {
     let subscriber = inward.subscriber_builder().create()?;
     let send = |message: &[u8]| -> Result {
         let mut sample = publisher.loan_slice_uninit(options.size)?;
-        let (written, into) = (&message[..options.written()], sample.payload_mut());
+        let (written, into) = (&message[..options.written], sample.payload_mut());
         assert!(written.len() <= into.len());
         // SAFETY: the sample has room for `written`. Its other bytes are shared memory, which
         // begins as zeros.
@@ -29,10 +30,10 @@ fn main() -> Result {
         Ok(())
     };
     let receive = || spin(|| Ok(subscriber.receive()?));
-    if options.leads {
+    if options.role == Role::Ping {
         ping(&options, |message| {
             send(message)?;
-            Ok(receive()?.and_then(|echo| options.check(&echo)))
+            Ok(receive()?.and_then(|echo| check(&options, &echo)))
         })
     } else {
         pong(&options, || Ok(receive()?.map(|message| send(&message)).transpose()?.is_some()))
