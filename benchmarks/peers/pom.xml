@@ -14,7 +14,7 @@
     <dependency>
       <groupId>io.aeron</groupId>
       <artifactId>aeron-all</artifactId>
-      <version>1.47.4</version>
+      <version>1.49.3</version>
     </dependency>
     <dependency>
       <groupId>com.paritytrading.nassau</groupId>

@@ -20,6 +20,8 @@ static size_t size, slots, batch, write_at, read_at;
 static uint64_t written, published, limit, consumed;
 static bool line;
 
+const bool link_takes_any_load = false;
+
 void link_open(const struct options *o) {
   int fd = shm_open("/floor", O_RDWR | O_CREAT, 0600);
   MUST(fd >= 0 && ftruncate(fd, 2 * sizeof *out) == 0);

@@ -36,6 +36,8 @@ static void *open_multicast(const struct options *o, int type, int lane) {
   return socket;
 }
 
+const bool link_takes_any_load = false;
+
 void link_open(const struct options *o) {
   context = zmq_ctx_new();
   size = o->size;
