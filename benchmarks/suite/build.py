@@ -8,6 +8,7 @@ import shutil
 import subprocess
 import sys
 from collections.abc import Iterator
+from functools import cache
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
@@ -16,6 +17,7 @@ OUT = ROOT / "target" / "benchmarks"
 NETLAB = ROOT / "scripts" / "netlab"
 REFERENCE = ROOT / "docs" / "reference"
 NATIVE_PROFILE = "release"
+PYTHON_PEERS = ("pyzmq==27.3.0", "eclipse-zenoh==1.10.2")
 
 
 class SetupError(Exception):
@@ -67,6 +69,9 @@ def build(program: str) -> list[str]:
             return build_fanwire_c()
         case "fanwire-java":
             return build_fanwire_java()
+        case "fanwire-python" | "pyzmq" | "zenoh":
+            script = PEERS / "python" / f"{program.removesuffix('-python')}_peer.py"
+            return [str(build_python()), "-B", str(script)]
         case "aeron":
             return build_aeron()
         case "nassau":
@@ -102,17 +107,35 @@ def build_rust_peer(peer: str, lto: str) -> list[str]:
     return [str(target / "release" / f"{peer}-peer")]
 
 
+@cache
+def build_python(debug: bool = False) -> Path:
+    """Returns the Python of a new virtual environment, which has the wheel and its peers."""
+    execute(ROOT / "scripts" / "install-wheel", *(["--debug"] if debug else []), "path")
+    target = ROOT / os.environ.get("CARGO_TARGET_DIR", "target")
+    python = target / "wheel" / "path" / "bin" / "python"
+    execute(python, "-m", "pip", "install", "--quiet", "--disable-pip-version-check", *PYTHON_PEERS)
+    print(f"{execute(python, '--version').strip()}, {', '.join(PYTHON_PEERS).replace('==', ' ')}.")
+    return python
+
+
+def compile_c(link: str, program: Path, *options: str) -> list[str]:
+    """Builds the harness with one of the links in peers/c."""
+    sources = [PEERS / "c" / "harness.c", PEERS / "c" / f"{link}.c"]
+    execute(
+        "gcc", "-O2", "-flto", "-pthread", "-Wall", "-Wextra", "-o", program, *sources, *options
+    )
+    return [str(program)]
+
+
 def build_c(peer: str) -> list[str]:
     require("gcc", "gcc")
-    sources = [PEERS / "c" / "harness.c", PEERS / "c" / f"{peer}.c"]
     libraries = ["-lzmq"] if peer == "zmq" else []
     try:
-        execute("gcc", "-O2", "-flto", "-Wall", "-Wextra", "-o", OUT / peer, *sources, *libraries)
+        return compile_c(peer, OUT / peer, *libraries)
     except SetupError as error:
         if not libraries:
             raise
         raise SetupError("ZeroMQ is missing; install libzmq3-dev or zeromq-devel") from error
-    return [str(OUT / peer)]
 
 
 def build_fanwire_c() -> list[str]:
@@ -120,10 +143,8 @@ def build_fanwire_c() -> list[str]:
     prefix, program = OUT / "prefix", OUT / "fanwire-c"
     install = ROOT / "crates" / "fanwire-ffi" / "install"
     execute(install, prefix, env={**os.environ, "PROFILE": NATIVE_PROFILE, "DESTDIR": ""})
-    sources = [PEERS / "c" / "harness.c", PEERS / "c" / "fanwire.c"]
     library = [f"-I{prefix}/include", f"-L{prefix}/lib", f"-Wl,-rpath,{prefix}/lib", "-lfanwire"]
-    execute("gcc", "-O2", "-flto", "-Wall", "-Wextra", "-o", program, *sources, *library)
-    return [str(program)]
+    return compile_c("fanwire", program, *library)
 
 
 def build_fanwire_java() -> list[str]:

@@ -13,10 +13,8 @@ from .build import OUT, ROOT, SetupError, build, exit_on_error
 from .lab import check_host, run_inside
 from .model import FAULTS, Benchmark, Case, Context, Figures, Results, Section
 from .plot import plot
-from .report import Row, goal_rows, machine, result_rows, table
+from .report import Row, goal_rows, machine, section_text, table
 from .workloads import BENCHMARKS
-
-MIN_REPEAT_TO_WRITE = 5
 
 
 def log_path(name: str) -> Path:
@@ -64,7 +62,7 @@ def describe(case: Case) -> str:
 def run_trial(name: str, case: Case, context: Context) -> Figures | None:
     """Returns None if a step failed; its standard error has said why."""
     figures: Figures = {}
-    index = list(BENCHMARKS[name].cases()).index(case)
+    index = list(BENCHMARKS[name].given(context.options).cases()).index(case)
     for number, step in enumerate(case.steps):
         if case.hosts:
             request = {"benchmark": name, "case": index, "step": number, "context": asdict(context)}
@@ -119,7 +117,7 @@ def write_section(page: Path, section: Section, results: Results, text: str) -> 
 
 def run(name: str, cases: Sequence[Case], arguments: argparse.Namespace, folder: Path) -> bool:
     """Returns whether every trial was sound."""
-    benchmark = BENCHMARKS[name]
+    benchmark = BENCHMARKS[name].given(vars(arguments))
     if any(case.hosts for case in cases):
         check_host()
     given = {"fanwire": [str(arguments.program.resolve())]} if arguments.program else {}
@@ -141,7 +139,7 @@ def run(name: str, cases: Sequence[Case], arguments: argparse.Namespace, folder:
         results = interleave(name, chosen, rounds, Context(programs, options))
         selector = f" {chosen[0].words[0]}" if benchmark.page else ""
         caption = f"{rounds} interleaved run{'s' * (rounds > 1)} of `benchmarks/{name}{selector}`."
-        text = f"{table(result_rows(section, results))}\n\n{caption}"
+        text = f"{section_text(section, results)}\n\n{caption}"
         print(f"\n### {section.title}\n\n{text}")
         if arguments.write and benchmark.page:
             write_section(benchmark.page, section, results, text)
@@ -155,7 +153,8 @@ def run(name: str, cases: Sequence[Case], arguments: argparse.Namespace, folder:
 def main(name: str) -> int:
     parser = new_parser(name, BENCHMARKS[name])
     arguments = parser.parse_intermixed_args()
-    every_case = list(BENCHMARKS[name].cases())
+    benchmark = BENCHMARKS[name].given(vars(arguments))
+    every_case = list(benchmark.cases())
     try:
         cases = select(every_case, arguments.words)
     except ValueError as error:
@@ -163,9 +162,12 @@ def main(name: str) -> int:
     if arguments.repeat < 1:
         parser.error("--repeat must be at least 1")
     is_whole = cases == select(every_case, [case.words[0] for case in cases])
-    is_thorough = is_whole and arguments.repeat >= MIN_REPEAT_TO_WRITE and not arguments.quick
-    if arguments.write and not is_thorough:
-        needs = f"whole sections, a --repeat of {MIN_REPEAT_TO_WRITE} or more, and no --quick"
+    is_usual = all(
+        getattr(arguments, flag) == usual for flag, (usual, _) in benchmark.flags.items()
+    )
+    if arguments.write and not (is_whole and is_usual and arguments.repeat >= benchmark.repeat):
+        flags = " or ".join(f"--{flag}" for flag in benchmark.flags)
+        needs = f"whole sections, a --repeat of {benchmark.repeat} or more, and no {flags}"
         parser.error(f"--write takes {needs}")
     if arguments.list:
         print(*map(describe, cases), sep="\n")

@@ -29,7 +29,7 @@ def run_inside(
     """Returns the JSON that the module printed, or None if it failed and has said why."""
     environment = {
         # Settings left in the caller's environment would change what is measured.
-        **{k: v for k, v in os.environ.items() if not k.startswith(("FANWIRE_", "SLEEPY"))},
+        **{k: v for k, v in os.environ.items() if not k.startswith("FANWIRE_")},
         "NETLAB_OFFLOAD": str(int(offload)),
     }
     inner = [sys.executable, "-m", module, json.dumps(request)]
@@ -71,10 +71,10 @@ def address(host: int) -> str:
     return f"10.77.0.{host}"
 
 
-def start(half: int, command: list[str], host: int | None = None) -> IO[str]:
-    """Runs on the half's core, and by default its host. Returns output and errors together."""
+def start(half: int, command: list[str], host: int | None = None, pin: bool = True) -> IO[str]:
+    """By default runs on the half's core and host. Returns output and errors together."""
     process = subprocess.Popen(
-        on(host or half, *pinned(half, *command)),
+        on(host or half, *(pinned(half, *command) if pin else command)),
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,
         text=True,

@@ -1,7 +1,7 @@
 """What a benchmark is made of: sections of cases, and the columns and goals of their tables."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from statistics import median
 from typing import Any, Literal
@@ -45,6 +45,9 @@ class Case:
     # A program that Fanwire is compared with. It gets no ratios, and its faults fail no run.
     is_baseline: bool = False
 
+    def has(self, words: str) -> bool:
+        return set(words.split()).issubset(self.words)
+
 
 # A trial that failed is None.
 Results = Mapping[Case, Sequence[Figures | None]]
@@ -79,7 +82,7 @@ class Column:
 
 @dataclass(frozen=True)
 class Ratio:
-    """A column's value, over its best value among the cases that have the word `baseline`."""
+    """A column's value, over its best value among the cases with all the words of `baseline`."""
 
     title: str
     column: Column
@@ -91,7 +94,7 @@ class Ratio:
         baselines = [
             value
             for other in results
-            if self.baseline in other.words
+            if other.has(self.baseline)
             and all(other.labels.get(name) == case.labels.get(name) for name in self.same)
             and (value := self.column.value(other, results))
         ]
@@ -107,8 +110,13 @@ class Goal:
 
     words: str
     column: Column | Ratio
-    relation: Literal["at least", "at most"]
+    relation: Literal["at least", "at most", "below"]
     bound: float
+
+    def is_met(self, value: float) -> bool:
+        if self.relation == "at least":
+            return value >= self.bound
+        return value <= self.bound if self.relation == "at most" else value < self.bound
 
 
 @dataclass(frozen=True)
@@ -123,6 +131,8 @@ class Section:
     rounds: float = 1
     # What --write plots.
     plotted: Column | None = None
+    # Makes the Markdown, in place of a table with one row for each case.
+    tabulate: Callable[[Results], str] | None = None
 
 
 @dataclass(frozen=True)
@@ -140,6 +150,11 @@ class Benchmark:
     prepare: Callable[[Options, Path], Options] | None = None
     # The page of the manual that --write renews.
     page: Path | None = None
+    # Replaces `sections`, where a flag changes the cases. Equal options give the same objects.
+    sections_for: Callable[[Options], Sequence[Section]] | None = None
+
+    def given(self, options: Options) -> "Benchmark":
+        return replace(self, sections=self.sections_for(options)) if self.sections_for else self
 
     def cases(self) -> Iterator[Case]:
         return (case for section in self.sections for case in section.cases)

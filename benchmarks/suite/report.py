@@ -49,19 +49,22 @@ def result_rows(section: Section, results: Results) -> list[Row]:
     ]
 
 
+def section_text(section: Section, results: Results) -> str:
+    return section.tabulate(results) if section.tabulate else table(result_rows(section, results))
+
+
 def goal_rows(section: Section, results: Results) -> Iterator[Row]:
     for goal in section.goals:
         for case in results:
             value = goal.column.value(case, results)
-            if value is None or not set(goal.words.split()).issubset(case.words):
+            if value is None or not case.has(goal.words):
                 continue
-            is_met = value >= goal.bound if goal.relation == "at least" else value <= goal.bound
             yield {
                 "Work": f"{section.title}: {', '.join(case.labels.values())}",
                 "Figure": goal.column.title,
                 "Goal": f"{goal.relation} {number(goal.bound)}",
                 "Measured": number(value),
-                "Met": "yes" if is_met else "**no**",
+                "Met": "yes" if goal.is_met(value) else "**no**",
             }
 
 

@@ -12,11 +12,12 @@ from .workloads import BENCHMARKS
 
 def main() -> None:
     request = read_request()
-    case = list(BENCHMARKS[request["benchmark"]].cases())[request["case"]]
+    context = Context(**request["context"])
+    case = list(BENCHMARKS[request["benchmark"]].given(context.options).cases())[request["case"]]
     # Aeron and the bare ring keep their buffers here. The mount ends with the trial.
     subprocess.run(["mount", "-t", "tmpfs", "tmpfs", "/dev/shm"], check=True)
     with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
-        print(json.dumps(case.steps[request["step"]](Context(**request["context"]))))
+        print(json.dumps(case.steps[request["step"]](context)))
 
 
 if __name__ == "__main__":

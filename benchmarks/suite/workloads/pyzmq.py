@@ -1,16 +1,14 @@
 """Compares how fast Python receives 32 B messages by Fanwire and by pyzmq over ipc://."""
 
 import json
-import os
 import subprocess
 from functools import partial
 from pathlib import Path
 
-from ..build import OUT, PEERS, ROOT, execute, require
+from ..build import OUT, PEERS, build_python, execute, require
 from ..lab import FOLLOWER, LEADER, pinned
 from ..model import Benchmark, Case, Column, Context, Figures, Goal, Options, Ratio, Section
 
-PYZMQ = "pyzmq==27.3.0"
 C_SENDER = OUT / "zmq_push"
 # An abstract name, which is private to the trial's network.
 ENDPOINT = "ipc://@stream"
@@ -28,11 +26,7 @@ def prepare(options: Options, _folder: Path) -> Options:
     """Builds the C sender, and a Python that has both libraries."""
     require("gcc", "gcc")
     execute("gcc", "-O2", "-o", C_SENDER, PEERS / "c" / "zmq_push.c", "-lzmq")
-    execute(ROOT / "scripts" / "install-wheel", *(["--debug"] if options["debug"] else []), "path")
-    target = ROOT / os.environ.get("CARGO_TARGET_DIR", "target")
-    python = target / "wheel" / "path" / "bin" / "python"
-    execute(python, "-m", "pip", "install", "--quiet", "--disable-pip-version-check", PYZMQ)
-    print(f"{execute(python, '--version').strip()}, {PYZMQ.replace('==', ' ')}.")
+    python = build_python(options["debug"])
     if options["debug"]:
         print("This is a debug build, so its figures mean nothing.")
     return {"python": str(python)}
