@@ -43,14 +43,14 @@ pub use discovery::{
 };
 pub use lane::tx::{Backlog, LeaseRefusal};
 pub use node::{
-    DirectReads, Identity, LastHeard, Node, NodeStats, Peers, Publications, PublishPath,
-    SelfSubscription, TelemetryWriter,
+    Identity, LastHeard, Node, NodeStats, Peers, Publications, PublishPath, SelfSubscription,
+    TelemetryWriter,
 };
 pub use pipeline::{OtherVersion, Outsider, UserSecret};
 pub use session::publisher::{
     Claim, DirectSend, PublishError, Readiness, RingLease, TopicError, WhenFull,
 };
-pub use session::subscriber::{DirectProgress, DirectRing, RingId, RingPosition};
+pub use session::subscriber::{DirectProgress, DirectReads, DirectRing, RingId, RingPosition};
 pub use telemetry::counters::Counters;
 pub use telemetry::notice::{self, LeftBehindCause, Notice};
 pub use telemetry::stage::Stage;

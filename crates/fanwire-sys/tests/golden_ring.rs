@@ -27,25 +27,37 @@ fn a_ring_and_a_readers_page_keep_their_words() {
     let grant = writer.add_reader(0, 7, Arc::new(Doorbell::new(Waker::new().unwrap()))).unwrap();
     let (ring, page) = (file(writer.file()), file(&grant.page));
     let mut reader = SharedReader::open(&file(&ring).into(), &grant).unwrap();
-    // The directory, four slots, and a spare for each possible reader.
-    assert_eq!(ring.metadata().unwrap().len(), (1 + 4 + 256) * CHUNK);
+    // The directory, four slots, and a spare for each pin that there can be.
+    assert_eq!(ring.metadata().unwrap().len(), (1 + 4 + 576) * CHUNK);
     assert_eq!(page.metadata().unwrap().len(), 4096);
 
     assert!(reader.peek().is_none() && reader.prepare_sleep());
-    assert_eq!(words(&page, 0), [1, 1], "pinned at the first place, and asleep");
+    assert_eq!(words(&page, 0), [1, 0, 1, 0, 0], "pinned at the first place, and asleep");
 
     // The second record needs more room than the first chunk has left.
-    for (room, record) in [(2, b"hi"), (CHUNK as usize - 24, b"yo")] {
+    for (room, record) in [(2, b"hi"), (CHUNK as usize - 136, b"yo")] {
         assert!(writer.make_room(room, ReaderNeeds { stable: 7, promised: 7, paced: 7 }));
         writer.room()[..2].copy_from_slice(record);
         writer.commit(2);
     }
     assert_eq!(words(&ring, 0), [0, 1, 1 << 16, 2 << 16 | 1], "oldest, newest, and the directory");
-    assert_eq!(words(&ring, CHUNK), [7, 3, u64::from_ne_bytes(*b"hi\0\0\0\0\0\0"), u64::MAX]);
-    assert_eq!(words(&ring, 2 * CHUNK), [8, 3, u64::from_ne_bytes(*b"yo\0\0\0\0\0\0"), 0]);
+    for (chunk, first, record, next) in [(1, 7, b"hi", u64::MAX), (2, 8, b"yo", 0)] {
+        let padded = u64::from_ne_bytes([record[0], record[1], 0, 0, 0, 0, 0, 0]);
+        assert_eq!(words(&ring, chunk * CHUNK), [first]);
+        assert_eq!(words(&ring, chunk * CHUNK + 64), [3, padded]);
+        assert_eq!(words(&ring, chunk * CHUNK + 128), [next]);
+    }
 
+    let mut second = reader.second_cursor().unwrap();
+    assert!(second.peek().is_some());
+    writer.set_waiting(true);
     drop(reader);
-    assert_eq!(words(&page, 0), [u64::MAX, 0], "gone, and woken");
+    assert_eq!(words(&page, 0), [u64::MAX, 1, 0, 0, 1], "gone, still held, woken, and waited for");
+    for _ in 0..256 {
+        second.advance();
+    }
+    drop(second);
+    assert_eq!(words(&page, 8), [u64::MAX, 0, 1], "no longer held, and busy");
 }
 
 #[test]
@@ -56,7 +68,7 @@ fn a_buffer_keeps_its_place_and_its_words() {
     let grant = writer.add_reader(0, 7, Arc::new(Doorbell::new(Waker::new().unwrap()))).unwrap();
     let (ring, page) = (file(writer.file()), file(&grant.page));
     let mut reader = SharedReader::open(&file(&ring).into(), &grant).unwrap();
-    let area = (1 + 4 + 256) * CHUNK;
+    let area = (1 + 4 + 576) * CHUNK;
     assert_eq!(ring.metadata().unwrap().len(), area + 4 * CHUNK);
 
     let needs = ReaderNeeds { stable: 7, promised: 7, paced: 7 };

@@ -1,76 +1,49 @@
 //! Lets application threads sleep until the reactor has done something.
 
 use std::collections::{HashSet, VecDeque};
-use std::sync::atomic::{AtomicBool, Ordering, fence};
 use std::sync::{Condvar, Mutex, PoisonError};
 use std::task::Waker;
 use std::time::Duration;
 
-use fanwire_sys::lock;
-
-/// A request to be woken, which costs the waking thread a system call only while it is raised.
-///
-/// The sleeper raises the request and then checks for work. The waker makes work and then takes the
-/// request. The fences make sure that at least one of the two threads sees what the other did.
-#[derive(Debug, Default)]
-pub(crate) struct WakeRequest(AtomicBool);
-
-impl WakeRequest {
-    pub fn raise(&self) {
-        self.0.store(true, Ordering::Relaxed);
-        fence(Ordering::SeqCst);
-    }
-
-    pub fn withdraw(&self) {
-        self.0.store(false, Ordering::Relaxed);
-    }
-
-    /// A cheap hint that may lag.
-    #[inline]
-    pub fn seems_raised(&self) -> bool {
-        self.0.load(Ordering::Relaxed)
-    }
-
-    /// For a thread that has made work, and will either do that work or take the request.
-    #[inline]
-    pub fn is_raised(&self) -> bool {
-        fence(Ordering::SeqCst);
-        self.seems_raised()
-    }
-
-    #[inline]
-    pub fn take(&self) -> bool {
-        self.is_raised() && self.0.swap(false, Ordering::Relaxed)
-    }
-}
+use fanwire_sys::{WakeRequest, lock};
 
 /// The tasks to be woken, each once, in the order in which they asked.
 #[derive(Debug, Default)]
 struct Tasks {
     queue: VecDeque<Waker>,
-    /// The identities in `queue`. This spares a search, as each of thousands of open requests may
-    /// have a task.
+    /// The identities in `queue` beyond its first few. This spares a search, as each of thousands
+    /// of open requests may have a task.
     known: HashSet<(usize, usize)>,
 }
 
 impl Tasks {
+    const SEARCHED: usize = 4;
+
     /// What [`Waker::will_wake`] compares.
     fn identity(task: &Waker) -> (usize, usize) {
         (task.data().addr(), std::ptr::from_ref(task.vtable()).addr())
     }
 
     fn push(&mut self, task: &Waker) {
-        if self.known.contains(&Self::identity(task)) {
+        let is_task = |other| Self::identity(other) == Self::identity(task);
+        if self.queue.iter().take(Self::SEARCHED).any(is_task)
+            || (!self.known.is_empty() && self.known.contains(&Self::identity(task)))
+        {
             return;
         }
         // A clone may have another identity than its original.
         let task = task.clone();
-        self.known.insert(Self::identity(&task));
+        if self.queue.len() >= Self::SEARCHED {
+            self.known.insert(Self::identity(&task));
+        }
         self.queue.push_back(task);
     }
 
     fn pop(&mut self) -> Option<Waker> {
-        self.queue.pop_front().inspect(|task| _ = self.known.remove(&Self::identity(task)))
+        if let Some(task) = self.queue.get(Self::SEARCHED) {
+            self.known.remove(&Self::identity(task));
+        }
+        self.queue.pop_front()
     }
 }
 
@@ -143,7 +116,7 @@ impl Signal {
 #[cfg(test)]
 mod tests {
     use std::sync::Arc;
-    use std::sync::atomic::AtomicUsize;
+    use std::sync::atomic::{AtomicUsize, Ordering};
     use std::task::Wake;
 
     use super::*;
@@ -159,13 +132,13 @@ mod tests {
 
     #[test]
     fn a_task_is_woken_once_however_often_it_asked_and_may_then_ask_again() {
-        let (signal, tasks) = (Signal::default(), [(); 2].map(|()| Arc::<Task>::default()));
+        let (signal, tasks) = (Signal::default(), [(); 7].map(|()| Arc::<Task>::default()));
         // The wakers are cloned, as a task's first waker may have another vtable than its clones.
         let wakers = tasks.each_ref().map(|task| Waker::from(task.clone())).clone();
-        for askers in [&[0, 1, 0, 0][..], &[], &[1]] {
+        for askers in [&[0, 1, 0, 2, 3, 4, 5, 6, 5, 4, 0][..], &[], &[1, 5]] {
             askers.iter().for_each(|&index| signal.wake_later(&wakers[index]));
             signal.notify();
         }
-        assert_eq!(tasks.map(|task| task.0.load(Ordering::Relaxed)), [1, 2]);
+        assert_eq!(tasks.map(|task| task.0.load(Ordering::Relaxed)), [1, 2, 1, 1, 1, 2, 1]);
     }
 }

@@ -74,6 +74,7 @@ const EXERCISED: &[&str] = &[
     "requests: found nobody",
     "requests: replies",
     "requests: timed out",
+    "rings: frames read in place",
     "rings: not mapped",
     "rings: not opened",
     "rings: overruns",

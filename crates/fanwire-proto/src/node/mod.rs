@@ -7,7 +7,6 @@
 //! layer may use every other.
 
 mod addresses;
-mod direct_reads;
 mod endpoint;
 mod lifecycle;
 mod listings;
@@ -19,7 +18,6 @@ mod stats;
 
 use std::net::{IpAddr, SocketAddr};
 
-pub use self::direct_reads::DirectReads;
 use self::endpoint::Endpoint;
 pub use self::peers::{LastHeard, Peers};
 pub use self::publishing::{Publications, PublishPath};
@@ -33,7 +31,7 @@ use crate::base::time::{ClockReading, Time};
 use crate::delivery::{Sink, SubscriptionOptions};
 use crate::discovery::{Discovery, TopicView};
 use crate::pipeline::Pipeline;
-use crate::session::subscriber::RxContext;
+use crate::session::subscriber::{DirectReads, RxContext};
 use crate::telemetry::counters::Counters;
 use crate::telemetry::notice::Incident;
 use crate::transport::ring::{RingOffer, RingReader};
@@ -74,11 +72,6 @@ impl Node {
 
     pub fn id(&self) -> NodeId {
         self.endpoint.context.header.source
-    }
-
-    /// The id of the key that this node encrypts with; 0 for none.
-    pub fn key_id(&self) -> u32 {
-        self.pipeline.rejected.key_id
     }
 
     /// Takes a UDP datagram. A node with one network passes [`Network::A`].
@@ -301,7 +294,8 @@ impl Node {
     /// For subscriptions that read rings in place.
     #[inline(always)]
     pub fn direct_reads(&mut self) -> DirectReads<'_> {
-        DirectReads(&mut self.endpoint)
+        let Endpoint { inbound, context, .. } = &mut self.endpoint;
+        DirectReads { inbound, counters: &mut context.telemetry.counters }
     }
 
     /// The state of this node's topics.

@@ -29,6 +29,11 @@ pub struct Peers<'a> {
 }
 
 impl<'a> Peers<'a> {
+    /// The id of the key that this node and its peers encrypt with; 0 for none.
+    pub fn key_id(self) -> u32 {
+        self.rejected.key_id
+    }
+
     fn table(self) -> &'a PeerTable {
         &self.endpoint.discovery.peers
     }

@@ -51,8 +51,8 @@ impl<'a> PublishPath<'a> {
     #[inline]
     fn prepare(&mut self, topic: TopicId, len: usize) {
         if len > MAX_SHARED_MESSAGE {
-            self.0.outbound.isolate_large_messages(topic, &mut self.0.context.telemetry);
-            self.0.dirty = true;
+            let Endpoint { outbound, context, dirty, .. } = self.0;
+            *dirty |= outbound.isolate_large_messages(topic, &mut context.telemetry);
         }
     }
 

@@ -40,7 +40,7 @@ impl DataLanes {
         self.slots.get(slot)?.as_ref()
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn get_mut(&mut self, slot: LaneSlot) -> Option<&mut DataLane> {
         self.slots.get_mut(slot)?.as_mut()
     }

@@ -108,16 +108,12 @@ impl Topics {
     }
 
     /// A topic's next sequence number, and its lane if it has exactly one.
-    #[inline]
+    #[inline(always)]
     pub fn single_route(&mut self, id: TopicId) -> (&mut u64, Option<LaneSlot>) {
         let topic = &mut self.list[id.0 as usize];
         let slot = match self.recent {
             Some((set, slot)) if set == topic.set => slot,
-            _ => {
-                let lanes = &self.sets.get(topic.set).lanes;
-                let single = lanes.first().copied().filter(|_| lanes.len() == 1);
-                self.recent.insert((topic.set, single)).1
-            }
+            _ => self.recent.insert((topic.set, sole_lane(&self.sets, topic.set))).1,
         };
         (&mut topic.next_seq, slot)
     }
@@ -213,4 +209,9 @@ impl Topics {
             }
         }
     }
+}
+
+#[inline(never)]
+fn sole_lane(sets: &SubscriberSets, set: SetId) -> Option<LaneSlot> {
+    if let [only] = sets.get(set).lanes[..] { Some(only) } else { None }
 }

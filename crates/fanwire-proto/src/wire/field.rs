@@ -31,7 +31,7 @@ pub trait Field<'a>: Sized {
     fn write(&self, out: &mut Vec<u8>);
 }
 
-#[inline]
+#[inline(always)]
 pub fn read<'a, F: Field<'a>>(input: &mut &'a [u8]) -> Result<F, Malformed> {
     F::read(input)
 }
@@ -39,7 +39,7 @@ pub fn read<'a, F: Field<'a>>(input: &mut &'a [u8]) -> Result<F, Malformed> {
 macro_rules! little_endian {
     ($($int:ty),+) => {$(
         impl Field<'_> for $int {
-            #[inline]
+            #[inline(always)]
             fn read(input: &mut &[u8]) -> Result<Self, Malformed> {
                 read(input).map(Self::from_le_bytes)
             }
@@ -71,7 +71,7 @@ impl<const N: usize> Field<'_> for [u8; N] {
 pub struct Varint(pub u64);
 
 impl Field<'_> for Varint {
-    #[inline]
+    #[inline(always)]
     fn read(input: &mut &[u8]) -> Result<Self, Malformed> {
         let mut value = 0;
         for shift in (0..63).step_by(7) {
@@ -95,7 +95,7 @@ impl Field<'_> for Varint {
     }
 }
 
-#[inline]
+#[inline(always)]
 pub fn read_varint(input: &mut &[u8]) -> Result<u64, Malformed> {
     Varint::read(input).map(|varint| varint.0)
 }
@@ -111,7 +111,7 @@ pub(super) fn read_number(input: &mut &[u8]) -> Result<u64, Malformed> {
 macro_rules! field_as {
     ($($type:ty as $raw:ty: $from_raw:expr, $to_raw:expr;)+) => {$(
         impl Field<'_> for $type {
-            #[inline]
+            #[inline(always)]
             fn read(input: &mut &[u8]) -> Result<Self, Malformed> {
                 let from_raw: fn($raw) -> Option<Self> = $from_raw;
                 from_raw(read(input)?).ok_or(Malformed)

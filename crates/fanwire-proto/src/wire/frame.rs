@@ -91,7 +91,6 @@ impl BufferFrame {
         }
     }
 
-    #[cold]
     fn decode_first(mut frames: Frames<'_>) -> Option<Self> {
         if let Frame::Buffer(frame) = frames.next()? { Some(frame) } else { None }
     }

@@ -44,7 +44,7 @@ pub use region::{
     AckRequest, Aggregate, AggregationHop, PeerNak, Regional, RoundId, STRIPE, Token, TokenAck,
     TokenAckKind, ViewMember, ViewPage,
 };
-pub use run::{Run, RunHeader, split_message};
+pub use run::{Run, RunHeader, copy_message, split_message};
 
 pub(crate) use codec::is_segment;
 pub(crate) use frame::{MAX_FRAGMENT_HEADER, start_fragment};
@@ -52,6 +52,5 @@ pub(crate) use header::{COMMON_HEADER, DATA, DATA_HEADER, KIND_AT, peek};
 pub(crate) use list::ListWriter;
 pub(crate) use reachability::Unreachable;
 pub(crate) use run::{
-    MAX_RUN_HEADER, MAX_RUN_MESSAGE, copy_message, finish_run, prefix_len, put_prefix, start_run,
-    write_prefix,
+    MAX_RUN_HEADER, MAX_RUN_MESSAGE, finish_run, prefix_len, put_prefix, start_run, write_prefix,
 };

@@ -1,5 +1,7 @@
 //! Runs of whole messages, the frame that carries almost all traffic (wire format, "Frames").
 
+use std::sync::atomic::{Ordering, compiler_fence};
+
 use super::field::{Field, Malformed, Varint, put, read, read_varint, require};
 use super::header::FRAME_HEADER;
 use crate::base::ids::TopicId;
@@ -141,12 +143,21 @@ pub(crate) fn write_prefix(message: usize, room: &mut [u8]) -> &mut [u8] {
 
 /// As `copy_from_slice`, without a call for the sizes at which the call is most of the cost.
 #[inline(always)]
-pub(crate) fn copy_message(room: &mut [u8], data: &[u8]) {
+pub fn copy_message(room: &mut [u8], data: &[u8]) {
+    // A load that spans a field which the caller has just written waits for every earlier store.
+    // So this goes by words, and the fence keeps the compiler from joining them.
+    #[inline(always)]
+    fn copy_words<const N: usize>(to: Option<&mut [u8; N]>, from: Option<&[u8; N]>) {
+        let Some((to, from)) = to.zip(from) else { return };
+        for (to, from) in to.as_chunks_mut::<8>().0.iter_mut().zip(from.as_chunks().0) {
+            *to = *from;
+            compiler_fence(Ordering::SeqCst);
+        }
+    }
     #[inline(always)]
     fn both_ends<const N: usize>(room: &mut [u8], data: &[u8]) {
-        let tail = data.len() - N;
-        room[..N].copy_from_slice(&data[..N]);
-        room[tail..tail + N].copy_from_slice(&data[tail..]);
+        copy_words::<N>(room.first_chunk_mut(), data.first_chunk());
+        copy_words::<N>(room.last_chunk_mut(), data.last_chunk());
     }
     match data.len() {
         16..=32 => both_ends::<16>(room, data),

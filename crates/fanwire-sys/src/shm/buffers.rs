@@ -171,6 +171,11 @@ impl BufferView {
         let place = usize::try_from(place).ok()?;
         let (slot, start, area) = (place % SLOTS, place / SLOTS, &mappings.area);
         let is_inside = area.contains(&start) && len.div_ceil(8) <= area.end - start;
+        // The writer has touched all three lines, and the fence would have them fetched in turn.
+        mappings.page.prefetch_for_write(SLOT_LAYOUT.pins + slot);
+        for word in [SLOT_LAYOUT.owners + slot, start] {
+            mappings.ring.prefetch(word..word + 1);
+        }
         (is_inside && SLOT_LAYOUT.pin(slot, record, &mappings.ring, &mappings.page))
             .then(|| Self::pinned(mappings, slot, start, len))
     }

@@ -43,8 +43,9 @@ impl Mapping {
         Ok(Self(if writable { options.map_raw(file)? } else { options.map_raw_read_only(file)? }))
     }
 
+    /// Panics unless the words lie in the mapping.
     #[inline(always)]
-    fn start_of(&self, words: &Range<usize>) -> *mut u8 {
+    pub fn start_of(&self, words: &Range<usize>) -> *mut u8 {
         assert!(words.start <= words.end && words.end <= self.0.len() / 8);
         self.0.as_mut_ptr().wrapping_add(words.start * 8)
     }
@@ -57,32 +58,16 @@ impl Mapping {
 
     /// Starts to fetch the words' cache lines, so that the misses overlap.
     #[inline(always)]
-    pub fn prefetch(&self, words: Range<usize>) {
-        #[cfg(target_arch = "x86_64")]
-        for word in words.step_by(8) {
-            use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
-            // SAFETY: a prefetch touches nothing and cannot fault, whatever the address.
-            unsafe { _mm_prefetch::<_MM_HINT_T0>(self.0.as_ptr().wrapping_add(word * 8).cast()) };
+    pub fn prefetch(&self, Range { mut start, end }: Range<usize>) {
+        while start < end {
+            prefetch(self.0.as_ptr().wrapping_add(start * 8));
+            start += 8;
         }
-        #[cfg(not(target_arch = "x86_64"))]
-        drop(words);
     }
 
-    /// Starts to take the cache lines of these bytes from the readers. Stores reach the cache in
-    /// order, so without this each line would cost the writer a whole round trip.
     #[inline(always)]
-    pub fn prefetch_for_write(&self, start: usize, len: usize) {
-        #[cfg(target_arch = "x86_64")]
-        for line in 0..=len / 64 {
-            let address = self.0.as_ptr().wrapping_add(start + line * 64);
-            // SAFETY: a prefetch touches nothing and cannot fault, whatever the address. An x86-64
-            // processor that lacks this one ignores it.
-            unsafe {
-                std::arch::asm!("prefetchw [{}]", in(reg) address, options(nostack, nomem, preserves_flags));
-            }
-        }
-        #[cfg(not(target_arch = "x86_64"))]
-        let _ = (start, len);
+    pub fn prefetch_for_write(&self, word: usize) {
+        prefetch_for_write(self.0.as_ptr().wrapping_add(word * 8));
     }
 
     #[inline(always)]
@@ -110,6 +95,31 @@ impl Mapping {
         // SAFETY: as for `bytes`.
         unsafe { slice::from_raw_parts_mut(self.start_of(&words), words.len() * 8) }
     }
+}
+
+#[inline(always)]
+fn prefetch(address: *const u8) {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: a prefetch touches nothing and cannot fault, whatever the address.
+    unsafe {
+        std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T0 }>(address.cast());
+    }
+    #[cfg(not(target_arch = "x86_64"))]
+    let _ = address;
+}
+
+/// Starts to take a cache line from the other processors. Stores reach the cache in order, so
+/// without this each line would cost a whole round trip.
+#[inline(always)]
+pub(super) fn prefetch_for_write(address: *const u8) {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: a prefetch touches nothing and cannot fault, whatever the address. An x86-64 processor
+    // that lacks this one ignores it.
+    unsafe {
+        std::arch::asm!("prefetchw [{}]", in(reg) address.addr(), options(nostack, nomem, preserves_flags));
+    }
+    #[cfg(not(target_arch = "x86_64"))]
+    let _ = address;
 }
 
 /// Makes the kernel supply the pages now, while a shortage is still an error and not a SIGBUS.

@@ -3,7 +3,7 @@
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::{fmt, io};
+use std::{fmt, io, ptr};
 
 use rustix::io::Errno;
 use rustix::process::{Pid, test_kill_process};
@@ -57,11 +57,28 @@ struct ReaderLink {
     doorbell: Arc<Doorbell>,
 }
 
+/// The cursor's room as bytes, which every message needs.
+struct Room(*mut [u8]);
+
+// SAFETY: the bytes are in the writer's mapping, which any thread may use.
+unsafe impl Send for Room {}
+// SAFETY: they are written only through `&mut SharedWriter`.
+unsafe impl Sync for Room {}
+
+impl Room {
+    #[inline(always)]
+    fn of(cursor: &WriteCursor, ring: &Mapping) -> Self {
+        let words = cursor.room();
+        Self(ptr::slice_from_raw_parts_mut(ring.start_of(&words), words.len() * 8))
+    }
+}
+
 /// The writing end of a ring.
 pub struct SharedWriter {
     file: OwnedFd,
     mapping: Arc<WriterMapping>,
     cursor: WriteCursor,
+    room: Room,
     buffers: BufferWriter,
     /// The size of the buffers' area, in chunks.
     buffer_chunks: u32,
@@ -98,9 +115,11 @@ impl SharedWriter {
         let in_chunks = RingLimits { unpromised: chunks(unpromised), window: chunks(window) };
         let area = buffer_area(layout, buffer_chunks);
         let in_words = PoolLimits { area, unpromised: unpromised / 8, window: window / 8 };
+        let cursor = WriteCursor::new(layout, in_chunks, first_record, &ring);
         Ok(Self {
             file,
-            cursor: WriteCursor::new(layout, in_chunks, first_record, &ring),
+            room: Room::of(&cursor, &ring),
+            cursor,
             mapping: WriterMapping::new(ring),
             buffers: BufferWriter::new(in_words),
             buffer_chunks,
@@ -148,7 +167,11 @@ impl SharedWriter {
 
     /// Each reader's tag, and the first record that it says it has not read.
     pub fn positions(&self) -> impl Iterator<Item = (u64, u64)> {
-        self.readers.iter().map(|reader| (reader.tag, reader.page.load(page::POSITION)))
+        self.readers.iter().map(|ReaderLink { tag, page, .. }| {
+            // If a buffer is to be lent, the pins are read next.
+            page.prefetch(SLOT_LAYOUT.pins..SLOT_LAYOUT.pins + 1);
+            (*tag, page.load(page::POSITION))
+        })
     }
 
     /// Tells the readers whether the writer waits for them to move on.
@@ -190,7 +213,7 @@ impl SharedWriter {
     /// must first move on, or if no record can be that long.
     #[inline]
     pub fn make_room(&mut self, len: usize, needs: ReaderNeeds) -> bool {
-        self.cursor.room().len() * 8 >= len || self.rotate(len, needs)
+        self.room.0.len() >= len || self.rotate(len, needs)
     }
 
     fn rotate(&mut self, len: usize, needs: ReaderNeeds) -> bool {
@@ -212,30 +235,37 @@ impl SharedWriter {
             pages.clone().any(|page| Pin::First.holds(page, place))
                 || pages.clone().chain(former.clone()).any(|page| Pin::Second.holds(page, place))
         };
-        self.cursor.rotate(needs, &self.mapping.ring, is_pinned, allocate)
+        let has_rotated = self.cursor.rotate(needs, &self.mapping.ring, is_pinned, allocate);
+        self.room = Room::of(&self.cursor, &self.mapping.ring);
+        has_rotated
     }
 
     /// Where the next record goes. What is written here stays until it is committed.
     #[inline(always)]
     pub fn room(&mut self) -> &mut [u8] {
-        // SAFETY: this mapping is the writable one. No reader reads beyond the last committed
+        // SAFETY: the room is in the writable mapping. No reader reads beyond the last committed
         // record, and the chunk was taken only when no reader had it pinned.
-        unsafe { self.mapping.ring.bytes_mut(self.cursor.room()) }
+        unsafe { &mut *self.room.0 }
     }
 
     /// Says that `len` bytes of the room have been written from `offset` on, and that as many more
     /// may follow.
     #[inline(always)]
     pub fn prefetch_after(&self, offset: usize, len: usize) {
-        let start = self.cursor.room().start * 8 + offset + PREFETCH_DISTANCE;
-        self.mapping.ring.prefetch_for_write(start, len);
+        let start = self.room.0.cast::<u8>().wrapping_add(offset + PREFETCH_DISTANCE);
+        mapping::prefetch_for_write(start);
+        let mut done = 64;
+        while done <= len {
+            mapping::prefetch_for_write(start.wrapping_add(done));
+            done += 64;
+        }
     }
 
     /// As [`room`](Self::room), for reading back.
     #[inline(always)]
     pub fn written(&self) -> &[u8] {
         // SAFETY: only `room` writes these bytes, and it needs `&mut self`.
-        unsafe { self.mapping.ring.bytes(self.cursor.room()) }
+        unsafe { &*self.room.0 }
     }
 
     /// Publishes the first `len` bytes of the room as a record, and wakes the readers that sleep.
@@ -243,6 +273,7 @@ impl SharedWriter {
     #[inline(always)]
     pub fn commit(&mut self, len: usize) {
         self.cursor.commit(len, &self.mapping.ring);
+        self.room = Room::of(&self.cursor, &self.mapping.ring);
         let mut is_fenced = false;
         for reader in &self.readers {
             if page::take_wake_request(&reader.page, &mut is_fenced) {

@@ -7,10 +7,11 @@
 //! (`membarrier`), and then checks that nobody is inside.
 
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use std::sync::atomic::{AtomicBool, AtomicU32, AtomicUsize, Ordering, compiler_fence};
-use std::time::Duration;
+use std::sync::atomic::{AtomicBool, AtomicU32, AtomicUsize};
 
 use rustix::thread::{MembarrierCommand, membarrier};
+
+use super::word::Word;
 
 /// How many times in a row a thread must take the lock. Each revocation interrupts the process's
 /// other cores, and so doubles this, until the exchanges that a bias saves have paid for one.
@@ -24,7 +25,8 @@ const SEATS: usize = 16;
 const NOBODY: usize = 0;
 
 const OUTSIDE: usize = 0;
-const ENTERING: usize = 1;
+/// The thread holds the lock, or is about to learn that it has lost the bias.
+const MARKED: usize = 1;
 const INSIDE: usize = 2;
 
 /// A number that no other running thread has. It is never 0.
@@ -53,37 +55,13 @@ fn seat_of(thread: usize) -> usize {
     (thread >> 12 ^ thread >> 23) % SEATS
 }
 
-/// The words through which a bias is held and revoked, as a trait so that loom can check their use.
-pub(super) trait BiasWord {
-    fn get(&self, order: Ordering) -> usize;
-    fn set(&self, value: usize, order: Ordering);
-    /// The two halves of a fence. All of its cost is in the heavy one.
-    fn light_fence();
-    fn heavy_fence();
-}
+/// The mark of a thread that holds a lock by its bias.
+pub(super) struct Mark<'a, W = AtomicUsize>(&'a W);
 
-impl BiasWord for AtomicUsize {
+impl<W: Word> Mark<'_, W> {
     #[inline(always)]
-    fn get(&self, order: Ordering) -> usize {
-        self.load(order)
-    }
-
-    #[inline(always)]
-    fn set(&self, value: usize, order: Ordering) {
-        self.store(value, order);
-    }
-
-    #[inline(always)]
-    fn light_fence() {
-        compiler_fence(Ordering::SeqCst);
-    }
-
-    fn heavy_fence() {
-        std::sync::atomic::fence(Ordering::SeqCst);
-        // A filter on system calls may have been added since. A store is not delayed this long.
-        if membarrier(MembarrierCommand::PrivateExpedited).is_err() {
-            std::thread::sleep(Duration::from_millis(1));
-        }
+    pub fn clear(&self) {
+        self.0.set(OUTSIDE, Release);
     }
 }
 
@@ -96,22 +74,31 @@ pub(super) struct BiasWords<W> {
     marks: [W; SEATS],
 }
 
-impl<W: BiasWord> BiasWords<W> {
-    /// Whether the thread has taken the lock by its bias. `None` if it has no bias.
+impl<W: Word> BiasWords<W> {
+    /// Takes the lock if the thread has its bias and is outside. Clearing the mark releases it.
     #[inline(always)]
-    pub fn try_enter(&self, thread: usize) -> Option<bool> {
-        if self.thread.get(Relaxed) != thread {
+    pub fn try_mark(&self, thread: usize) -> Option<Mark<'_, W>> {
+        let mark = &self.marks[seat_of(thread)];
+        if self.thread.get(Relaxed) != thread || mark.get(Relaxed) != OUTSIDE {
             return None;
         }
-        let mark = &self.marks[seat_of(thread)];
-        if mark.get(Relaxed) != OUTSIDE {
-            return Some(false);
-        }
-        mark.set(ENTERING, Relaxed);
+        mark.set(MARKED, Relaxed);
         W::light_fence();
-        let has_bias = self.thread.get(Acquire) == thread;
-        mark.set(if has_bias { INSIDE } else { OUTSIDE }, Release);
-        has_bias.then_some(true)
+        if self.thread.get(Acquire) == thread {
+            return Some(Mark(mark));
+        }
+        Mark(mark).clear();
+        None
+    }
+
+    /// As `try_mark`, for a lock that `leave` will release. `None` if the thread has no bias.
+    #[inline(always)]
+    pub fn try_enter(&self, thread: usize) -> Option<bool> {
+        let Some(Mark(mark)) = self.try_mark(thread) else {
+            return (self.thread.get(Relaxed) == thread).then_some(false);
+        };
+        mark.set(INSIDE, Relaxed);
+        Some(true)
     }
 
     /// Releases the lock if the thread has it by the bias, and returns whether that was so.
@@ -193,6 +180,11 @@ impl Bias {
     #[inline(always)]
     pub fn try_enter(&self) -> Option<bool> {
         self.words.try_enter(this_thread())
+    }
+
+    #[inline(always)]
+    pub fn try_mark(&self) -> Option<Mark<'_>> {
+        self.words.try_mark(this_thread())
     }
 
     /// Releases the lock if its holder has it by the bias, and returns whether that was so.

@@ -12,7 +12,7 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 use lock_api::{GuardNoSend, RawMutex};
 use rustix::thread::futex::{self, Flags, Timespec};
 
-use super::bias::Bias;
+use super::bias::{Bias, Mark};
 
 /// A mutex with a cheap release and no poisoning.
 pub type Lock<T> = lock_api::Mutex<RawLock, T>;
@@ -25,6 +25,27 @@ pub type MappedLockGuard<'a, T> = lock_api::MappedMutexGuard<'a, RawLock, T>;
 /// and now and then costs another a few microseconds.
 pub fn biased_lock<T>(value: T) -> Lock<T> {
     Lock::from_raw(RawLock { bias: Bias::earned(), ..RawLock::INIT }, value)
+}
+
+/// Runs `work` under a lock whose bias this thread has, and otherwise returns `None`. Unlike a
+/// guard's drop, this is always inlined.
+#[inline(always)]
+pub fn with_bias<T, R>(lock: &Lock<T>, work: impl FnOnce(&mut T) -> R) -> Option<R> {
+    struct Unlock<'a>(&'a RawLock, Mark<'a>);
+
+    impl Drop for Unlock<'_> {
+        #[inline(always)]
+        fn drop(&mut self) {
+            self.1.clear();
+            self.0.wake_if_wanted();
+        }
+    }
+
+    // SAFETY: the raw lock is only taken here, and is released when `work` has ended.
+    let raw = unsafe { lock.raw() };
+    let _unlock = Unlock(raw, raw.bias.try_mark()?);
+    // SAFETY: this thread holds the lock until `_unlock` is dropped, which is after the borrow.
+    Some(work(unsafe { &mut *lock.data_ptr() }))
 }
 
 /// Locks a standard mutex, and ignores poison. For data that a panic cannot leave half changed.
@@ -72,6 +93,13 @@ impl RawLock {
         }
     }
 
+    #[inline(always)]
+    fn wake_if_wanted(&self) {
+        if self.wanted.load(Ordering::Relaxed) != 0 {
+            self.wake_waiters();
+        }
+    }
+
     #[cold]
     fn wake_waiters(&self) {
         self.wanted.store(0, Ordering::SeqCst);
@@ -108,9 +136,7 @@ unsafe impl RawMutex for RawLock {
         if !self.bias.leave() {
             self.held.store(false, Ordering::Release);
         }
-        if self.wanted.load(Ordering::Relaxed) != 0 {
-            self.wake_waiters();
-        }
+        self.wake_if_wanted();
     }
 }
 

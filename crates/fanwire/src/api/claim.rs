@@ -5,6 +5,7 @@ use std::ops::{Deref, DerefMut};
 use fanwire_proto::{TopicId, WhenFull};
 use fanwire_sys::{BufferMut, LockGuard};
 
+use crate::io::clock::now;
 use crate::runtime::direct::LargeMessagePath;
 use crate::runtime::driver::reactor_lock::ReactorGuard;
 use crate::runtime::driver::{Driver, ThreadShared, handover};
@@ -88,6 +89,7 @@ impl<'a> Claim<'a> {
                     reactor.node.publish_path().publish(topic, &buffer.seal(), WhenFull::Accept);
                 if let Ok(backlog) = published {
                     Driver::after_publish(&mut reactor, backlog, more_follows);
+                    self.driver.note_if_idle(&mut reactor, now());
                 }
             }
             Some(ClaimBuffer::Queued(mut queue, threaded)) => {

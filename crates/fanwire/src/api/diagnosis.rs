@@ -53,7 +53,7 @@ impl Node {
         let analysis = SilenceAnalysis {
             id: self.id(),
             domain: self.settings.domain,
-            key_id: node.key_id(),
+            key_id: node.peers().key_id(),
             transport: self.settings.transport,
             interface: self.interface().clone(),
             seeds: node.discovery().silent_seeds(),

@@ -6,12 +6,11 @@ use std::time::Duration;
 
 use fanwire_proto::limits::MAX_RECORD_MESSAGE;
 use fanwire_proto::{PublishError, TopicId, WhenFull};
-use fanwire_sys::LockGuard;
+use fanwire_sys::with_bias;
 
 use crate::error::{Error, Result};
 use crate::runtime::direct::{LargeMessagePath, RingPublisher, Written};
 use crate::runtime::driver::{Driver, ThreadShared, handover};
-use crate::runtime::queues::publish_queue::PublishWriter;
 use crate::runtime::reactor::Reactor;
 
 /// Publishes to one topic. From [`Node::publisher`](crate::Node::publisher).
@@ -170,36 +169,30 @@ impl Publisher {
             return self.ring.try_write(driver, data, more_follows);
         }
         match &driver.threaded {
-            Some(threaded) => (threaded.publish_queue.try_lock())
-                .is_some_and(|queue| self.enqueue(threaded, queue, data, more_follows).is_ok()),
-            None if more_follows => driver.reactor.try_lock().is_some_and(
+            Some(threaded) => with_bias(
+                &threaded.publish_queue,
                 #[inline(always)]
-                |mut reactor| reactor.node.publish_path().extend_run(self.id, data),
-            ),
-            None => false,
+                |queue| queue.push(self.id, data, more_follows).ok(),
+            )
+            .flatten()
+            .map(|should_wake| handover::after_commit(driver, threaded, more_follows, should_wake))
+            .is_some(),
+            None => more_follows && driver.reactor.extend_run(self.id, data),
         }
     }
 
-    #[inline(always)]
-    fn enqueue(
-        &self,
-        threaded: &ThreadShared,
-        mut queue: LockGuard<'_, PublishWriter>,
-        data: &[u8],
-        more_follows: bool,
-    ) -> Result<(), PublishError> {
-        let written = queue.reserve(self.id, data.len());
-        let written = written.map(|message| message.copy_from_slice(data));
-        let should_wake =
-            if written.is_ok() { queue.commit(more_follows) } else { queue.take_unsignalled() };
+    fn enqueue(&self, threaded: &ThreadShared, data: &[u8], more_follows: bool) -> Result<()> {
+        let mut queue = self.driver.lock_queue(threaded)?;
+        let pushed = queue.push(self.id, data, more_follows);
+        let should_wake = pushed.unwrap_or_else(|_| queue.take_unsignalled());
         drop(queue);
         handover::after_commit(
             &self.driver,
             threaded,
-            more_follows || written.is_err(),
+            more_follows || pushed.is_err(),
             should_wake,
         );
-        written
+        pushed.map(drop).map_err(publish_error(data.len()))
     }
 
     #[inline(never)]
@@ -245,10 +238,7 @@ impl Publisher {
             {
                 return published.map_err(publish_error(data.len()));
             }
-            let queue = self.driver.lock_queue(threaded)?;
-            return self
-                .enqueue(threaded, queue, data, more_follows)
-                .map_err(publish_error(data.len()));
+            return self.enqueue(threaded, data, more_follows);
         }
         let mut reactor = self.driver.lock()?;
         let backlog = reactor

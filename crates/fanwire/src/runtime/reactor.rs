@@ -114,9 +114,8 @@ impl Reactor {
 
     /// Runs a duty cycle for a thread that some socket has woken, and that only wants what has
     /// come. Returns whether another cycle is needed at once.
-    pub fn receive(&mut self, ready: &[Ready]) -> bool {
+    pub fn receive(&mut self, now: Time, ready: &[Ready]) -> bool {
         let Some(io) = &mut self.io else { return false };
-        let now = now();
         (self.last_read, self.sink.now) = (now, now);
         let has_unread = self.node.read_rings(now, &mut self.sink)
             | io.read_after_wake(now, ready, &mut self.node, &mut self.sink);

@@ -150,7 +150,7 @@ fn sleep(
         }
     }
     let standby = threaded.handover.as_ref().and_then(|handover| handover.review(&mut reactor));
-    let standby = standby.filter(|standby| standby.set_timer(deadline));
+    let standby = standby.filter(|standby| standby.set_timer(now(), deadline));
     drop(reactor);
     driver.progress.notify();
 

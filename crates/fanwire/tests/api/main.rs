@@ -19,6 +19,7 @@ mod patterns;
 mod policies;
 mod regions;
 mod requests;
+mod rings;
 mod scheduling;
 mod support;
 mod topic_policies;

@@ -8,6 +8,7 @@ use fanwire_proto::{Delivery, Node, NodeId, Sink, StreamName, Time};
 
 use super::Process;
 use super::defects::{Defect, DeliveryTamperer};
+use super::in_place::take_frame;
 use super::queues::QueueSink;
 use super::transport::{NO_MEMORY, SimTransport};
 use crate::base::keys::{NodeKey, SubscriptionKey};
@@ -66,6 +67,7 @@ impl Driver<'_> {
             let config = &process.spec.config;
             process.node.set_interface(now, config.interface, config.redundant);
         }
+        self.read_in_place();
         let has_unread = self.with_sink(|node, sink| node.read_rings(now, sink));
         let did_io = self.read_sockets() | self.serve_links();
         let mut outcome = CycleOutcome { did_io, has_more: false, has_unread, was_called: false };
@@ -105,6 +107,7 @@ impl Driver<'_> {
             self.checkers.fault_history.record(Fault::QueueFull(queue.key), full);
             self.checkers.oracle.subscriptions[queue.key.0].may_have_backlog = true;
         }
+        process.node.direct_reads().end();
         let stays_awake = outcome.has_more
             || outcome.has_unread
             || process.defects.has(Defect::Spins)
@@ -138,6 +141,26 @@ impl Driver<'_> {
         let result = call(node, sink);
         self.totals.add("queues: found full", sink.times_full);
         result
+    }
+
+    /// The application of a caller-driven node takes a few frames from each of its rings by itself.
+    fn read_in_place(&mut self) {
+        if !self.process.spec.caller_driven || self.rings.counts(self.key).readers == 0 {
+            return;
+        }
+        for subscription in Vec::from_iter(self.process.queues.keys().copied()) {
+            let mut rings = Vec::new();
+            self.process.node.direct_reads().list(subscription, &mut rings);
+            for ring in rings.into_iter().flat_map(|ring| [ring; 3]) {
+                let Some(queue) = self.process.queues.get_mut(&subscription) else { break };
+                queue.read_until(self.now);
+                if queue.is_empty()
+                    && self.with_sink(|node, sink| take_frame(node, (ring, subscription), sink))
+                {
+                    self.totals.count("rings: frames read in place");
+                }
+            }
+        }
     }
 
     /// Returns whether there was any packet.

@@ -6,6 +6,7 @@
 pub(crate) mod defects;
 pub(crate) mod driver;
 mod feeds;
+mod in_place;
 pub(crate) mod outbox;
 pub(crate) mod queues;
 mod transport;

@@ -89,6 +89,10 @@ impl Queue {
         self.next_read = self.next_read.max(now);
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.len == 0
+    }
+
     /// When the node must be told that this queue, which it found full, has room.
     pub fn room_at(&self) -> Time {
         if self.refused { self.next_read } else { Time::NEVER }

@@ -26,14 +26,14 @@ pub(super) enum Packing {
     WholeMessages,
 }
 
-/// The run at the end of an open packet or record, which its topic's next message can extend.
+/// The run at the end of an open packet, which its topic's next message can extend.
 #[derive(Clone, Copy, Debug)]
-pub(super) struct OpenRun {
-    pub topic: TopicId,
-    pub next_seq: u64,
-    pub count: u16,
+struct OpenRun {
+    topic: TopicId,
+    next_seq: u64,
+    count: u16,
     /// The offset of the run's frame.
-    pub start: usize,
+    start: usize,
 }
 
 #[derive(Debug)]

@@ -2,7 +2,6 @@
 
 use std::any::Any;
 
-use super::packer::OpenRun;
 use super::traffic::Volume;
 use crate::base::ids::TopicId;
 use crate::transport::ring::RingWriter;
@@ -13,6 +12,21 @@ use crate::wire::{
 /// A record is committed once it is this long, so that the readers work while the writer does.
 const MAX_RECORD: usize = 8 << 10;
 
+/// The run at the end of the open record.
+#[derive(Clone, Copy, Debug)]
+struct OpenRun {
+    topic: TopicId,
+    first_seq: u64,
+    count: u64,
+    /// Where the run's frame begins, and where it must end. The limit is 0 if there is no run.
+    start: usize,
+    limit: usize,
+}
+
+impl OpenRun {
+    const NONE: Self = Self { topic: TopicId(0), first_seq: 0, count: 0, start: 0, limit: 0 };
+}
+
 /// The lane has this with any ring. A lease has it with the ring's own type, so that a message
 /// costs no call.
 #[derive(Debug)]
@@ -20,14 +34,14 @@ pub(crate) struct RecordWriter<R: ?Sized = dyn RingWriter> {
     pub ring: Box<R>,
     /// The bytes in the open record, which the readers cannot see yet.
     len: usize,
-    run: Option<OpenRun>,
+    run: OpenRun,
     /// All the records that have been committed.
     pub written: Volume,
 }
 
 impl RecordWriter {
     pub fn new(ring: Box<dyn RingWriter>) -> Self {
-        Self { ring, len: 0, run: None, written: Volume::default() }
+        Self { ring, len: 0, run: OpenRun::NONE, written: Volume::default() }
     }
 
     /// Takes the writer out of `slot`, if its ring is an `R`.
@@ -63,15 +77,31 @@ impl<R: RingWriter + ?Sized> RecordWriter<R> {
     /// The room for a message at the end of the open run, if it continues the run and fits.
     #[inline(always)]
     pub fn extend_run(&mut self, topic: TopicId, seq: u64, len: usize) -> Option<&mut [u8]> {
-        let run = self.run.as_mut().filter(|run| run.topic == topic && run.next_seq == seq)?;
-        let end = self.len + prefix_len(len) + len;
-        if end > MAX_RECORD {
+        self.continues_run(topic, seq).then(|| self.append(len))?
+    }
+
+    #[inline(always)]
+    fn continues_run(&self, topic: TopicId, seq: u64) -> bool {
+        (self.run.topic, self.run.first_seq + self.run.count) == (topic, seq)
+    }
+
+    /// Ends the open run, unless this message would continue it.
+    pub fn prepare_for(&mut self, topic: TopicId, seq: u64) {
+        if !self.continues_run(topic, seq) {
+            self.close_run();
+        }
+    }
+
+    /// As `extend_run`, for a message that is known to continue any run that is open.
+    #[inline(always)]
+    pub fn append(&mut self, len: usize) -> Option<&mut [u8]> {
+        let (start, end) = (self.len, self.len + prefix_len(len) + len);
+        if end > self.run.limit {
             return None;
         }
-        self.ring.prefetch_after(self.len, len);
-        let room = self.ring.room().get_mut(self.len..end)?;
-        (run.next_seq, run.count, self.len) = (seq + 1, run.count + 1, end);
-        Some(write_prefix(len, room))
+        (self.run.count, self.len) = (self.run.count + 1, end);
+        self.ring.prefetch_after(start, len);
+        Some(write_prefix(len, &mut self.ring.room()[start..end]))
     }
 
     /// As `extend_run`, in a new run. The record must be able to take the message's footprint.
@@ -80,9 +110,11 @@ impl<R: RingWriter + ?Sized> RecordWriter<R> {
         self.close_run();
         let (start, body) = (self.len, prefix_len(len) + len);
         self.ring.prefetch_after(start, len);
-        let room = self.ring.room().get_mut(start..start + MAX_RUN_HEADER + body)?;
+        let room = self.ring.room();
+        let limit = room.len().min(MAX_RECORD);
+        let room = room.get_mut(start..start + MAX_RUN_HEADER + body)?;
         let header = start_run(topic, seq, room.first_chunk_mut()?);
-        self.run = Some(OpenRun { topic, next_seq: seq + 1, count: 1, start });
+        self.run = OpenRun { topic, first_seq: seq, count: 1, start, limit };
         self.len = start + header + body;
         Some(write_prefix(len, &mut room[header..header + body]))
     }
@@ -98,18 +130,17 @@ impl<R: RingWriter + ?Sized> RecordWriter<R> {
 
     /// Takes back the message that was added last.
     pub fn retract(&mut self, len: usize) {
-        let Some(run) = &mut self.run else { return };
-        (run.next_seq, run.count) = (run.next_seq - 1, run.count - 1);
+        self.run.count -= 1;
         self.len -= prefix_len(len) + len;
-        if run.count == 0 {
-            (self.len, self.run) = (run.start, None);
+        if self.run.count == 0 {
+            (self.len, self.run.limit) = (self.run.start, 0);
         }
     }
 
     #[inline(always)]
     fn close_run(&mut self) {
-        if let Some(run) = self.run.take() {
-            finish_run(&mut self.ring.room()[run.start..self.len], run.count);
+        if std::mem::take(&mut self.run.limit) > 0 {
+            finish_run(&mut self.ring.room()[self.run.start..self.len], self.run.count as u16);
         }
     }
 

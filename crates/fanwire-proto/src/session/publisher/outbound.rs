@@ -142,12 +142,14 @@ impl Outbound {
     }
 
     /// Before a message that would hold a lane up for long, takes the subscriptions that do not want
-    /// its topic off the topic's lanes.
+    /// its topic off the topic's lanes. Returns whether there were any.
     #[cold]
-    pub fn isolate_large_messages(&mut self, topic: TopicId, telemetry: &mut Telemetry) {
-        if self.router_mut().on_large_message(topic) {
+    pub fn isolate_large_messages(&mut self, topic: TopicId, telemetry: &mut Telemetry) -> bool {
+        let needs_plan = self.router_mut().on_large_message(topic);
+        if needs_plan {
             self.replan(telemetry);
         }
+        needs_plan
     }
 
     /// Writes as much of a message for one subscriber as will leave soon.

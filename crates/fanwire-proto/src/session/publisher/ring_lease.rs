@@ -31,7 +31,7 @@ impl<R: RingWriter> RingLease<R> {
         if topic != self.topic {
             return false;
         }
-        let Some(room) = self.records.extend_run(topic, self.next_seq, data.len()) else {
+        let Some(room) = self.records.append(data.len()) else {
             return self.start_run_out_of_line(topic, data);
         };
         copy_message(room, data);
@@ -98,7 +98,8 @@ impl DataPlane {
         if !is_open || set.is_held || !(more_follows || flushes_all) {
             return Err(LeaseRefusal::NotNow);
         }
-        let records = lane.lease(len)?;
+        let mut records = lane.lease(len)?;
+        records.prepare_for(topic, next_seq);
         let records_before = records.written.packets;
         Ok(RingLease {
             records,

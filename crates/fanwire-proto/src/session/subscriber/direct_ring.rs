@@ -4,6 +4,7 @@
 //! is empty. It declines any other frame, which the node then reads in the ordinary way.
 
 use super::Inbound;
+use super::remote_publisher::RemotePublisher;
 use super::shm_reader::{RingPosition, ShmReader};
 use crate::base::ids::{LaneId, NodeId, SubscriptionId, TopicId};
 use crate::base::pool::Pool;
@@ -86,50 +87,53 @@ impl DirectRing<'_> {
     }
 }
 
-impl Inbound {
-    /// `None` if the ring has gone, or if the node must read it for now.
+/// From [`Node::direct_reads`](crate::Node::direct_reads).
+#[derive(Debug)]
+pub struct DirectReads<'a> {
+    pub(crate) inbound: &'a mut Inbound,
+    pub(crate) counters: &'a mut Counters,
+}
+
+impl<'a> DirectReads<'a> {
+    /// `None` if the ring has gone, or if the node must read it for now. The subscription's queue
+    /// must be empty.
     #[inline]
-    pub fn direct_ring<'a>(
-        &'a mut self,
-        id: RingId,
-        subscription: SubscriptionId,
-        counters: &'a mut Counters,
-    ) -> Option<DirectRing<'a>> {
-        let (session, streams) = self.publishers.get_mut(&id.publisher)?.live_session()?;
+    pub fn ring(self, id: RingId, subscription: SubscriptionId) -> Option<DirectRing<'a>> {
+        let Inbound { publishers, resources, send_due, is_leaving, .. } = self.inbound;
+        let (session, streams) = publishers.get_mut(&id.publisher)?.live_session()?;
         let ring = session.lanes.rings.iter_mut().find(|ring| ring.id == id.lane)?;
-        if ring.scope.sole_subscription() != Some(subscription)
+        if *is_leaving
+            || ring.scope.sole_subscription() != Some(subscription)
             || ring.is_at_barrier()
             || streams.has_pending_events()
-            || self.resources.full_queues.backlogs.contains(subscription)
+            || resources.full_queues.backlogs.contains(subscription)
         {
             ring.attendance.end();
             return None;
         }
-        let (pool, send_due) = (&mut self.resources.pool, &mut self.send_due);
+        let (pool, counters) = (&mut resources.pool, self.counters);
         Some(DirectRing { ring, streams, subscription, pool, counters, send_due })
     }
 
     /// Adds the rings that serve this subscription to `rings`.
-    pub fn list_rings(&mut self, subscription: SubscriptionId, rings: &mut Vec<RingId>) {
+    pub fn list(self, subscription: SubscriptionId, rings: &mut Vec<RingId>) {
         self.for_each_ring(|publisher, ring| {
-            rings.extend(
-                ring.scope.serves(subscription).then_some(RingId { publisher, lane: ring.id }),
-            );
+            let id = RingId { publisher, lane: ring.id };
+            rings.extend(ring.scope.serves(subscription).then_some(id));
         });
     }
 
     /// Has the node read every ring again. Returns whether any had been left to a subscription.
-    pub fn end_attendance(&mut self) -> bool {
+    pub fn end(self) -> bool {
         let mut any = false;
         self.for_each_ring(|_, ring| any |= ring.attendance.end());
         any
     }
 
-    fn for_each_ring(&mut self, mut visit: impl FnMut(NodeId, &mut ShmReader)) {
-        for &node in &self.local_publishers {
-            if let Some((session, _)) =
-                self.publishers.get_mut(&node).and_then(|it| it.live_session())
-            {
+    fn for_each_ring(self, mut visit: impl FnMut(NodeId, &mut ShmReader)) {
+        for &node in &self.inbound.local_publishers {
+            let publisher = self.inbound.publishers.get_mut(&node);
+            if let Some((session, _)) = publisher.and_then(RemotePublisher::live_session) {
                 session.lanes.rings.iter_mut().for_each(|ring| visit(node, ring));
             }
         }

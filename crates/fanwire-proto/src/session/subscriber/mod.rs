@@ -38,7 +38,7 @@ pub(crate) use self::connection::DiscoveredPublisher;
 use self::connection::{Liveness, PublisherConnection, SubscribeTarget};
 pub(crate) use self::context::RxContext;
 use self::context::RxResources;
-pub use self::direct_ring::{DirectProgress, DirectRing, RingId};
+pub use self::direct_ring::{DirectProgress, DirectReads, DirectRing, RingId};
 use self::memory::StreamReclaimer;
 use self::remote_publisher::RemotePublisher;
 use self::session::RxSession;

@@ -11,7 +11,9 @@ use crate::runtime::driver::Driver;
 use crate::runtime::driver::reactor_lock::WriteLease;
 
 /// After a refusal, this many messages take the ordinary path before a lease is asked for again.
+/// A topic's lanes seldom change.
 const RETRY_AFTER: u32 = 64;
+const RETRY_ROUTE_AFTER: u32 = 1024;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Written {
@@ -52,9 +54,9 @@ impl RingPublisher {
     pub fn try_write(&self, driver: &Driver, data: &[u8], more_follows: bool) -> bool {
         let is_written = self.detours.load(Relaxed) == 0
             && !driver.has_open_claim()
-            && driver.reactor.try_leases().is_some_and(
+            && driver.reactor.with_leases(
                 #[inline(always)]
-                |mut leases| match leases.write() {
+                |leases| match leases.write() {
                     Some(lease) => put(lease, self.topic, data, more_follows),
                     None => false,
                 },
@@ -109,7 +111,8 @@ impl RingPublisher {
                 driver.threaded.iter().filter(|_| is_news).for_each(|it| driver.wake_reactor(it));
                 (Written::RingIsFull, 0)
             }
-            Err(LeaseRefusal::NotNow | LeaseRefusal::NotRingOnly) => (Written::No, RETRY_AFTER),
+            Err(LeaseRefusal::NotNow) => (Written::No, RETRY_AFTER),
+            Err(LeaseRefusal::NotRingOnly) => (Written::No, RETRY_ROUTE_AFTER),
         };
         self.detours.store(detours, Relaxed);
         if outcome != Err(LeaseRefusal::NotNow) {
@@ -129,14 +132,14 @@ fn put(lease: &mut WriteLease, topic: TopicId, data: &[u8], more_follows: bool) 
 fn keep_running(driver: &Driver, more_follows: bool) {
     let gate = &driver.reactor.gate;
     if driver.threaded.is_none() && if more_follows { gate.take_turn() } else { !gate.was_idle() } {
-        run(driver);
+        run(driver, more_follows);
     }
 }
 
 #[cold]
-fn run(driver: &Driver) {
+fn run(driver: &Driver, more_follows: bool) {
     if let Ok(mut reactor) = driver.lock() {
-        Driver::send_published(&mut reactor, true);
+        Driver::send_published(&mut reactor, !more_follows);
         driver.note_if_idle(&mut reactor, now());
     }
 }

@@ -90,9 +90,10 @@ impl RingSubscriber {
             match watch.look() {
                 Found::Nothing if !watch.cursor.is_orphaned() => continue,
                 Found::Run(frame) => {
-                    if let Some(mut leases) = driver.reactor.try_leases()
-                        && watch.take_under_lease(&frame, &mut leases)
-                    {
+                    if driver.reactor.with_leases(
+                        #[inline(always)]
+                        |leases| watch.take_under_lease(&frame, leases),
+                    ) {
                         self.taken.set(&frame, queue);
                         return true;
                     }

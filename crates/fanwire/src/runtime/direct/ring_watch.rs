@@ -128,6 +128,9 @@ impl RingWatch {
         leases: &mut Leases,
         name: &mut String,
     ) -> Verdict {
+        if frame.is_some_and(|frame| self.take_under_lease(frame, leases)) {
+            return Verdict::Taken { is_status_due: false };
+        }
         let (rings, number) = leases.rings();
         let Some(mut ring) = rings.ring(self.id, subscription) else { return Verdict::Declined };
         if ring.position() != self.position {

@@ -13,7 +13,8 @@ use std::{hint, task, thread};
 
 use fanwire_proto::{Backlog, Time};
 use fanwire_sys::{
-    Lock, LockGuard, PollSet, ProcessBound, ProcessOrigin, Waker, biased_lock, lock, this_thread,
+    Lock, LockGuard, PollSet, ProcessBound, ProcessOrigin, WakeRequest, Waker, biased_lock, lock,
+    this_thread,
 };
 
 use self::handover::{Handover, SocketReader};
@@ -25,7 +26,7 @@ use super::reactor::Reactor;
 use crate::error::{Error, Result};
 use crate::io::clock::now;
 use crate::settings::{self, Idle, Priority, Settings};
-use crate::sync::{Signal, WakeRequest};
+use crate::sync::Signal;
 
 /// A caller-driven node that is only published to reads its sockets this often, as does one
 /// whose subscriber is working through its queue.
@@ -386,7 +387,7 @@ impl Driver {
         mut attempt: impl FnMut() -> Result<T>,
     ) -> Result<T> {
         match attempt() {
-            Err(Error::WouldBlock) => self.keep_trying(signal, now() + timeout, &mut attempt),
+            Err(Error::WouldBlock) => self.keep_trying(signal, timeout, &mut attempt),
             result => result,
         }
     }
@@ -394,15 +395,16 @@ impl Driver {
     fn keep_trying<T>(
         &self,
         signal: &Signal,
-        deadline: Time,
+        timeout: Duration,
         attempt: &mut dyn FnMut() -> Result<T>,
     ) -> Result<T> {
+        let deadline = now() + timeout;
         self.check_process()?;
         if is_in_callback() {
             return Err(Error::InCallback);
         }
         if !std::ptr::eq(signal, &self.progress)
-            && let Some(result) = self.read_until(signal, deadline, attempt)
+            && let Some(result) = self.read_until(signal, (timeout, deadline), attempt)
         {
             return result;
         }
@@ -444,11 +446,10 @@ impl Driver {
     fn read_until<T>(
         &self,
         signal: &Signal,
-        deadline: Time,
+        (mut left, deadline): (Duration, Time),
         attempt: &mut dyn FnMut() -> Result<T>,
     ) -> Option<Result<T>> {
-        let mut left = Some(deadline - now()).filter(|left| *left >= SHORTEST_READ)?;
-        let mut reader = SocketReader::begin(self)?;
+        let mut reader = (left >= SHORTEST_READ).then(|| SocketReader::begin(self))??;
         loop {
             reader.listen(signal);
             let stopped = self.is_stopped();
@@ -457,7 +458,11 @@ impl Driver {
                 Err(Error::WouldBlock) => reader.wait(left).then_some(())?,
                 result => return Some(result),
             }
-            left = deadline - now();
+            // Most wake-ups bring what was waited for, and then nothing need listen again.
+            match attempt() {
+                Err(Error::WouldBlock) => left = deadline - now(),
+                result => return Some(result),
+            }
         }
     }
 

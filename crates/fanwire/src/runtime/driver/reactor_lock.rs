@@ -7,7 +7,7 @@
 use fanwire_proto::{
     DirectProgress, DirectReads, LeaseRefusal, RingId, RingLease, SubscriptionId, TopicId,
 };
-use fanwire_sys::{Bookmark, Lock, LockGuard, MappedLockGuard, biased_lock};
+use fanwire_sys::{Bookmark, Lock, LockGuard, MappedLockGuard, biased_lock, with_bias};
 
 use super::cycle_gate::CycleGate;
 use crate::io::{MappedRingWriter, cursor_of};
@@ -41,8 +41,10 @@ impl Leases {
     /// The write lease, unless a message in the publish queue must go first.
     #[inline(always)]
     pub fn write(&mut self) -> Option<&mut WriteLease> {
-        let is_first = self.reactor.publish_queue.as_ref().is_none_or(|queue| queue.is_empty());
-        self.write.as_mut().filter(|_| is_first)
+        match &self.reactor.publish_queue {
+            Some(queue) if !queue.is_empty() => None,
+            _ => self.write.as_mut(),
+        }
     }
 
     /// Replaces the write lease with one that has room for a message of `len` bytes.
@@ -124,6 +126,24 @@ impl ReactorLock {
     #[inline(always)]
     pub fn try_leases(&self) -> Option<LockGuard<'_, Leases>> {
         self.lock.try_lock()
+    }
+
+    /// As `try_leases`, for the thread that has the lock's bias.
+    #[inline(always)]
+    pub fn with_leases(&self, work: impl FnOnce(&mut Leases) -> bool) -> bool {
+        with_bias(&self.lock, work) == Some(true)
+    }
+
+    /// Appends a message to the run that is being packed, if this thread has the lock's bias.
+    #[inline(always)]
+    pub fn extend_run(&self, topic: TopicId, data: &[u8]) -> bool {
+        self.with_leases(
+            #[inline(always)]
+            |leases| {
+                self.gate.set_used();
+                leases.write.is_none() && leases.reactor.node.publish_path().extend_run(topic, data)
+            },
+        )
     }
 
     #[inline(always)]

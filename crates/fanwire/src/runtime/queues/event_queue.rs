@@ -10,13 +10,13 @@ use std::time::Duration;
 
 use fanwire_proto::wire::split_message;
 use fanwire_proto::{Delivery, EndReason, NodeId, StreamName, Time};
-use fanwire_sys::{BufferView, SpscGauge, lock};
+use fanwire_sys::{BufferView, SpscGauge, WakeRequest, lock};
 
 use super::event::{End, Event, Loss, Message, SharedBuffer, Start};
 use super::message_view::{MessageView, QueuedViews};
 use super::record_queue::{RecordReader, RecordWriter, ReserveError, record_queue};
 use crate::io::clock::now;
-use crate::sync::{Signal, WakeRequest};
+use crate::sync::Signal;
 
 /// A record's header has the kind, the length of the topic, the source, a sequence number and the
 /// time of arrival. The topic and a body follow.

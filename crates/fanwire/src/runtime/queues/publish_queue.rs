@@ -7,6 +7,7 @@
 use std::io;
 use std::sync::Arc;
 
+use fanwire_proto::wire::copy_message;
 use fanwire_proto::{Backlog, Node, PublishError, Time, TopicId, WhenFull, notice};
 
 use super::back_pressure::{BackPressureFlags, SharedFlags};
@@ -90,6 +91,18 @@ impl PublishWriter {
         header.copy_from_slice(&topic.0.to_ne_bytes());
         self.unsignalled += TOPIC + len;
         Ok(message)
+    }
+
+    /// Adds a message, and returns whether the reactor should be woken.
+    #[inline(always)]
+    pub fn push(
+        &mut self,
+        topic: TopicId,
+        data: &[u8],
+        more_follows: bool,
+    ) -> Result<bool, PublishError> {
+        copy_message(self.reserve(topic, data.len())?, data);
+        Ok(self.commit(more_follows))
     }
 
     pub fn reserved(&self) -> &[u8] {

@@ -133,7 +133,7 @@ pub(crate) fn send(driver: &Driver, threaded: &ThreadShared, mut reactor: Reacto
     };
     threaded.pass_flush_request(&mut reactor);
     let has_more = reactor.send_queued(began);
-    end_cycle(driver, threaded, handover, reactor, has_more);
+    end_cycle(driver, threaded, handover, reactor, began, has_more);
 }
 
 /// Does for an application thread what the node's thread does between a duty cycle and its sleep.
@@ -142,13 +142,14 @@ fn end_cycle(
     threaded: &ThreadShared,
     handover: &Handover,
     mut reactor: ReactorGuard<'_>,
+    began: Time,
     has_more: bool,
 ) {
     as_node_thread(|| {
         driver.notify_waiters(threaded, &mut reactor);
         let may_sleep = !has_more
             && !threaded.has_work(&reactor)
-            && handover.standby.set_timer(reactor.prepare_sleep());
+            && handover.standby.set_timer(began, reactor.prepare_sleep());
         drop(reactor);
         if !may_sleep {
             driver.wake_reactor(threaded);

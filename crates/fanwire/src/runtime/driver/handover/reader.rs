@@ -5,12 +5,12 @@ use std::sync::Arc;
 use std::task::{self, Wake};
 use std::time::Duration;
 
-use fanwire_sys::{Epoll, Lock, LockGuard, Ready, Waker};
+use fanwire_sys::{Epoll, Lock, LockGuard, Ready, WakeRequest, Waker};
 
 use super::{Handover, end_cycle};
 use crate::io::clock::now;
 use crate::runtime::driver::{Driver, ThreadShared};
-use crate::sync::{Signal, WakeRequest};
+use crate::sync::Signal;
 
 /// The epoll token of the reader's waker. Those of the sockets count from 0.
 const WAKER: u64 = u64::MAX;
@@ -92,15 +92,15 @@ impl<'a> SocketReader<'a> {
     }
 
     fn read(&self) -> bool {
-        let (now, reactor) = (now(), self.driver.reactor.try_lock());
+        let (reactor, now) = (self.driver.reactor.try_lock(), now());
         let Some(mut reactor) = reactor.filter(|reactor| self.handover.admits(reactor, now)) else {
             // The node's thread was not told of the packet that woke this one.
             self.driver.waker.wake();
             return false;
         };
-        let has_more = reactor.receive(&self.ready);
+        let has_more = reactor.receive(now, &self.ready);
         self.handover.allowance.lock().refill(reactor.node.counters().messages_published);
-        end_cycle(self.driver, self.threaded, self.handover, reactor, has_more);
+        end_cycle(self.driver, self.threaded, self.handover, reactor, now, has_more);
         !has_more
     }
 }

@@ -8,8 +8,6 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use fanwire_proto::Time;
 use fanwire_sys::{Epoll, Timer, Waker};
 
-use crate::io::clock::now;
-
 #[derive(Debug)]
 pub(crate) struct Standby {
     /// What the thread sleeps on: its waker, the timer and the sockets.
@@ -34,13 +32,13 @@ impl Standby {
     /// Has the thread woken by `deadline`. Returns false if that has passed already.
     ///
     /// Each message puts the next heartbeat off, and setting the timer is a system call. So a timer
-    /// that would fire early is left alone until half of its time has gone.
-    pub fn set_timer(&self, deadline: Time) -> bool {
-        let (now, due) = (now(), Time::from_nanos(self.timer_due.load(Ordering::Relaxed)));
+    /// that would fire early is left alone until most of its time has gone.
+    pub fn set_timer(&self, now: Time, deadline: Time) -> bool {
+        let due = Time::from_nanos(self.timer_due.load(Ordering::Relaxed));
         if deadline <= now {
             return false;
         }
-        if deadline < due || due - now <= (deadline - now) / 2 {
+        if deadline < due || due - now <= (deadline - now) / 8 * 3 {
             self.timer.set(deadline.as_nanos());
             self.timer_due.store(deadline.as_nanos(), Ordering::Relaxed);
         }
