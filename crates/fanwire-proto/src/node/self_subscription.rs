@@ -1,11 +1,9 @@
 //! How far a node's subscriptions have reached its own topics. A node subscribes to itself as to any
 //! other publisher, so that takes a round trip.
 
-use std::ops::Bound;
-
 use super::endpoint::Endpoint;
 use crate::base::ids::{NodeId, Version};
-use crate::base::topic_name::{matches, stem};
+use crate::base::topic_name::matches;
 
 /// A pattern is tried against no more topics than this, since the node stands still meanwhile.
 const MAX_TRIED: usize = 1024;
@@ -31,12 +29,7 @@ impl SelfSubscription<'_> {
 
     /// False only if the pattern matches none of the node's topics.
     pub fn may_match_a_topic(self, pattern: &str) -> bool {
-        let (topics, stem) = (&self.0.outbound.router().topics, stem(pattern));
-        if stem == pattern {
-            return topics.find(pattern).is_some();
-        }
-        (topics.named_from(Bound::Included(stem)).take_while(|(name, _)| name.starts_with(stem)))
-            .enumerate()
-            .any(|(tried, (name, _))| tried == MAX_TRIED || matches(pattern, name))
+        let mut candidates = self.0.outbound.router().topics.candidates(pattern, None).enumerate();
+        candidates.any(|(tried, (name, _))| tried == MAX_TRIED || matches(pattern, name))
     }
 }

@@ -9,6 +9,7 @@ use super::policies::{Policies, PolicyId};
 use super::subscriber_sets::{SetId, SetKey, SubscriberSet, SubscriberSets, TopicSubscriber};
 use crate::base::ids::{NodeId, TopicId};
 use crate::base::policy::TopicPolicy;
+use crate::base::topic_name::{has_wildcard, stem};
 use crate::wire::Frame;
 
 /// What a message costs beside its bytes, in a set's load.
@@ -70,9 +71,16 @@ impl Topics {
         self.list.iter().enumerate().map(|(index, topic)| (TopicId(index as u32), topic))
     }
 
-    /// The topics in order of name, from `start` on.
-    pub fn named_from(&self, start: Bound<&str>) -> impl Iterator<Item = (&Arc<str>, &TopicId)> {
-        self.by_name.range::<str, _>((start, Unbounded))
+    /// The topics that a pattern could match, in order of name, and after the name `last` if given.
+    pub fn candidates<'a>(
+        &'a self,
+        pattern: &'a str,
+        last: Option<&str>,
+    ) -> impl Iterator<Item = (&'a Arc<str>, &'a TopicId)> + use<'a> {
+        let (stem, is_wild) = (stem(pattern), has_wildcard(pattern));
+        let start = last.map_or(Bound::Included(stem), Bound::Excluded);
+        let named = self.by_name.range::<str, _>((start, Unbounded));
+        named.take_while(move |(name, _)| if is_wild { name.starts_with(stem) } else { ***name == *stem })
     }
 
     #[inline]

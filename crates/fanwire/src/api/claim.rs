@@ -6,7 +6,7 @@ use fanwire_proto::{TopicId, WhenFull};
 use fanwire_sys::{BufferMut, LockGuard};
 
 use crate::io::clock::now;
-use crate::runtime::direct::LargeMessagePath;
+use crate::runtime::direct::{LargeMessagePath, RingPublisher, Written};
 use crate::runtime::driver::reactor_lock::ReactorGuard;
 use crate::runtime::driver::{Driver, ThreadShared, handover};
 use crate::runtime::queues::publish_queue::PublishWriter;
@@ -18,7 +18,7 @@ pub(crate) enum ClaimBuffer<'a> {
     /// On a caller-driven node: in a buffer of the topic's ring.
     Lent(ReactorGuard<'a>, TopicId, BufferMut),
     /// In the queue to the node's thread.
-    Queued(LockGuard<'a, PublishWriter>, &'a ThreadShared),
+    Queued(LockGuard<'a, PublishWriter>, &'a ThreadShared, &'a RingPublisher),
     /// In a buffer of the topic's ring. The queue has room for it too, in case the node cannot take
     /// the buffer when it is committed.
     LentOrQueued(LockGuard<'a, PublishWriter>, &'a ThreadShared, &'a LargeMessagePath, BufferMut),
@@ -92,7 +92,10 @@ impl<'a> Claim<'a> {
                     self.driver.note_if_idle(&mut reactor, now());
                 }
             }
-            Some(ClaimBuffer::Queued(mut queue, threaded)) => {
+            // The queue only lent its room, so that the node could go on while the claim was open.
+            Some(ClaimBuffer::Queued(queue, _, ring))
+                if ring.write(self.driver, queue.reserved(), more_follows) == Written::Yes => {}
+            Some(ClaimBuffer::Queued(mut queue, threaded, _)) => {
                 let should_wake = queue.commit(more_follows);
                 drop(queue);
                 handover::after_commit(self.driver, threaded, more_follows, should_wake);
@@ -121,7 +124,7 @@ impl Deref for Claim<'_> {
     fn deref(&self) -> &[u8] {
         match &self.buffer {
             Some(ClaimBuffer::Direct(reactor, claim)) => reactor.node.publications().claimed(claim),
-            Some(ClaimBuffer::Queued(queue, _)) => queue.reserved(),
+            Some(ClaimBuffer::Queued(queue, ..)) => queue.reserved(),
             Some(ClaimBuffer::Lent(.., buffer) | ClaimBuffer::LentOrQueued(.., buffer)) => buffer,
             None => &[],
         }
@@ -135,7 +138,7 @@ impl DerefMut for Claim<'_> {
             Some(ClaimBuffer::Direct(reactor, claim)) => {
                 reactor.node.publish_path().claimed_mut(claim)
             }
-            Some(ClaimBuffer::Queued(queue, _)) => queue.reserved_mut(),
+            Some(ClaimBuffer::Queued(queue, ..)) => queue.reserved_mut(),
             Some(ClaimBuffer::Lent(.., buffer) | ClaimBuffer::LentOrQueued(.., buffer)) => buffer,
             None => &mut [],
         }

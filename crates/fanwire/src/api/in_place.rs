@@ -142,7 +142,7 @@ impl Publisher {
             reserved.map_err(publish_error(len))?;
             match lent {
                 Some(buffer) => ClaimBuffer::LentOrQueued(queue, threaded, &self.large, buffer),
-                None => ClaimBuffer::Queued(queue, threaded),
+                None => ClaimBuffer::Queued(queue, threaded, &self.ring),
             }
         } else {
             let mut reactor = driver.lock()?;

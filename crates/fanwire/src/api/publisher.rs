@@ -25,7 +25,7 @@ pub struct Publisher {
     max_message: usize,
     /// The longest message that a record of a ring or of the publish queue takes.
     max_small_message: usize,
-    ring: RingPublisher,
+    pub(super) ring: RingPublisher,
     pub(super) large: LargeMessagePath,
 }
 

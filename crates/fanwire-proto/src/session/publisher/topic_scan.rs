@@ -3,12 +3,11 @@
 //! subscribers for long, and one more pattern costs only its own topics.
 
 use std::collections::{BTreeSet, VecDeque};
-use std::ops::Bound;
 use std::sync::Arc;
 
 use crate::base::ids::{SubscriptionId, TopicId};
 use crate::base::interests::PatternChange;
-use crate::base::topic_name::{has_wildcard, matches, stem};
+use crate::base::topic_name::matches;
 use crate::routing::Topics;
 
 /// More patterns than this are not looked up one by one, which bounds the queue.
@@ -117,20 +116,14 @@ impl Search {
                 *next += count;
                 (count, *next == topics.len())
             }
-            Self::Matching(pattern, _) if !has_wildcard(pattern) => {
-                found.extend(topics.find(pattern));
-                (1, true)
-            }
             Self::Matching(pattern, last) => {
-                let (stem, before) = (stem(pattern), last.clone());
-                let start = before.as_deref().map_or(Bound::Included(stem), Bound::Excluded);
-                let named = topics.named_from(start).take_while(|(name, _)| name.starts_with(stem));
-                let (mut named, mut count) = (named.peekable(), 0);
+                let (mut named, mut count) =
+                    (topics.candidates(pattern, last.as_deref()).peekable(), 0);
                 for (name, &id) in named.by_ref().take(limit) {
                     found.extend(matches(pattern, name).then_some(id));
                     (*last, count) = (Some(name.clone()), count + 1);
                 }
-                (count, named.peek().is_none())
+                (count.max(1), named.peek().is_none())
             }
         }
     }
