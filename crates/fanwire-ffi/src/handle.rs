@@ -3,13 +3,26 @@
 //! A handle is not an address. It names a slot, which is never freed, and that slot's generation.
 //! Each call enters the slot and leaves it, and the last call to leave a closed slot drops its
 //! value. Nothing here waits or locks, so neither a callback nor a fork can cause a deadlock.
+//!
+//! Entering and leaving are atomic changes of the slot's state, which would halve the rate of a
+//! stream. So the thread that keeps using a publisher or a subscriber earns the slot's [`Bias`],
+//! and then only reads the state. The rules:
+//!
+//! - `BIASED` counts as a user, whether or not that thread is inside.
+//! - It is set only by an exclusive user that found it clear, and so never after a close that found
+//!   it set.
+//! - It is cleared only by a user that has revoked the bias, and has then seen that thread outside.
+//! - A close that sees the thread inside leaves the flag. The thread reads the state after it has
+//!   left, and the fence in the revocation makes sure that it then sees the close.
 
 use std::cell::UnsafeCell;
 use std::marker::PhantomData;
 use std::ops::{Deref, DerefMut};
 use std::ptr;
-use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
-use std::sync::atomic::{AtomicPtr, AtomicU32, AtomicU64};
+use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release, SeqCst};
+use std::sync::atomic::{AtomicPtr, AtomicU32, AtomicU64, compiler_fence};
+
+use fanwire_sys::Bias;
 
 use crate::error::{CallError, Result, Status};
 
@@ -22,6 +35,7 @@ const INDEX: u64 = (1 << INDEX_BITS) - 1;
 // A slot's state has the generation in the same place, these flags, and a count of shared users.
 const OPEN: u64 = 1 << 31;
 const EXCLUSIVE: u64 = 1 << 30;
+const BIASED: u64 = 1 << 29;
 const USERS: u64 = OPEN - 1;
 
 /// Each chunk of slots is twice as long as the one before.
@@ -32,15 +46,21 @@ const CHUNKS: usize = (INDEX_BITS - FIRST_CHUNK_BITS + 1) as usize;
 pub trait HandleKind: Send + Sized + 'static {
     const TAG: u64;
     const NAME: &str;
+    /// Whether a thread can earn a handle's bias. Such a handle cannot be shared.
+    const HAS_BIAS: bool;
 
     fn table() -> &'static HandleTable<Self>;
 }
 
 macro_rules! kind {
     ($type:ty, $tag:literal, $name:literal) => {
+        kind!($type, $tag, $name, has_bias = false);
+    };
+    ($type:ty, $tag:literal, $name:literal, has_bias = $has_bias:literal) => {
         impl $crate::handle::HandleKind for $type {
             const TAG: u64 = $tag;
             const NAME: &str = $name;
+            const HAS_BIAS: bool = $has_bias;
 
             #[inline]
             fn table() -> &'static $crate::handle::HandleTable<Self> {
@@ -53,7 +73,7 @@ macro_rules! kind {
 }
 pub(crate) use kind;
 
-/// Every call writes its slot, so a slot has its cache lines to itself.
+/// Every call writes to its slot, so a slot has its cache lines to itself.
 #[repr(align(128))]
 struct Slot<T> {
     state: AtomicU64,
@@ -61,6 +81,7 @@ struct Slot<T> {
     next_free: AtomicU32,
     process: AtomicU32,
     value: UnsafeCell<Option<Box<T>>>,
+    bias: Bias,
 }
 
 pub struct HandleTable<T> {
@@ -129,6 +150,7 @@ impl<T: HandleKind> HandleTable<T> {
                 next_free: AtomicU32::new(0),
                 process: AtomicU32::new(0),
                 value: UnsafeCell::new(None),
+                bias: if T::HAS_BIAS { Bias::earned() } else { Bias::never() },
             };
             let mut slots: Vec<Slot<T>> =
                 (0..1 << (chunk as u32 + FIRST_CHUNK_BITS)).map(empty).collect();
@@ -200,32 +222,51 @@ fn closed<T: HandleKind>() -> CallError {
 /// Enters a handle that other threads may use at the same time.
 #[inline]
 pub fn share<T: HandleKind + Sync>(handle: u64) -> Result<SharedRef<T>> {
-    enter_shared(handle).map(SharedRef)
-}
-
-#[inline]
-fn enter_shared<T: HandleKind>(handle: u64) -> Result<SlotGuard<T>> {
+    const { assert!(!T::HAS_BIAS) };
     let slot = find::<T>(handle)?;
     let unused = handle & GENERATION | OPEN;
     let join = |state| (state & !(EXCLUSIVE - 1) == unused).then_some(state + 1);
     match slot.state.fetch_update(Acquire, Relaxed, join) {
-        Ok(_) => Ok(SlotGuard { slot, index: handle & INDEX, weight: 1, thread: PhantomData }),
+        Ok(_) => Ok(SharedRef(SlotGuard::new(slot, handle, 1))),
         Err(state) => Err(entry_error(handle, slot, state)),
     }
 }
 
 /// Enters a handle for this call alone.
-#[inline]
+#[inline(always)]
 pub fn enter<T: HandleKind>(handle: u64) -> Result<ExclusiveRef<T>> {
     let slot = find::<T>(handle)?;
+    // A bias ends before its slot is reused, and only this thread can earn it back. So if this
+    // thread has it, the slot still has the generation that was read here.
+    let is_entered = T::HAS_BIAS
+        && slot.state.load(Relaxed) == handle & GENERATION | OPEN | BIASED
+        && slot.bias.try_enter() == Some(true);
+    let weight = if is_entered { BIASED } else { enter_by_state(slot, handle)? };
+    Ok(ExclusiveRef(SlotGuard::new(slot, handle, weight)))
+}
+
+/// Returns the new user's weight.
+#[inline(never)]
+fn enter_by_state<T: HandleKind>(slot: &'static Slot<T>, handle: u64) -> Result<u64> {
+    // A close may have taken this thread's failed attempt on the bias for a call, so the state is
+    // read after that attempt.
+    compiler_fence(SeqCst);
     let unused = handle & GENERATION | OPEN;
-    match slot.state.compare_exchange(unused, unused | EXCLUSIVE, Acquire, Relaxed) {
-        Ok(_) => {
-            let index = handle & INDEX;
-            Ok(ExclusiveRef(SlotGuard { slot, index, weight: EXCLUSIVE, thread: PhantomData }))
+    let take = |state| (state & !BIASED == unused).then_some(state | EXCLUSIVE);
+    let state = slot.state.fetch_update(Acquire, Relaxed, take).map_err(|state| {
+        end_bias_if_closed(slot, handle);
+        entry_error(handle, slot, state)
+    })?;
+    if state & BIASED != 0 {
+        if !slot.end_bias() {
+            drop(SlotGuard::new(slot, handle, EXCLUSIVE));
+            return Err(entry_error(handle, slot, state));
         }
-        Err(state) => Err(entry_error(handle, slot, state)),
+    } else if slot.bias.is_possible() && slot.bias.count_use() {
+        slot.state.fetch_xor(EXCLUSIVE | BIASED, AcqRel);
+        return Ok(BIASED);
     }
+    Ok(EXCLUSIVE)
 }
 
 /// Drops the value now, or when the calls that are using it return. A null or closed handle is
@@ -239,25 +280,55 @@ pub fn close<T: HandleKind>(handle: u64) -> Result<()> {
     // Closing counts as one more user, which then leaves like any other.
     let mark_closed = |state| (state & !USERS == unused).then_some((state & !OPEN) + 1);
     if slot.state.fetch_update(Acquire, Relaxed, mark_closed).is_ok() {
-        drop(SlotGuard { slot, index: handle & INDEX, weight: 1, thread: PhantomData });
+        let _closer = SlotGuard::new(slot, handle, 1);
+        end_bias_if_closed(slot, handle);
     }
     Ok(())
 }
 
+/// Clears the `BIASED` of a closed handle, unless its thread is inside and will come here itself.
+#[cold]
+fn end_bias_if_closed<T: HandleKind>(slot: &'static Slot<T>, handle: u64) {
+    let closed = handle & GENERATION | BIASED;
+    // Joining as a user keeps the slot from going to another handle meanwhile.
+    let join = |state| (state & (GENERATION | OPEN | BIASED) == closed).then_some(state + 1);
+    if slot.state.fetch_update(Acquire, Relaxed, join).is_ok() {
+        let _user = SlotGuard::new(slot, handle, 1);
+        slot.end_bias();
+    }
+}
+
+impl<T> Slot<T> {
+    /// For a user that has found `BIASED` set. Returns false if the bias's thread is inside.
+    fn end_bias(&self) -> bool {
+        let is_outside = self.bias.evict();
+        if is_outside {
+            self.state.fetch_and(!BIASED, AcqRel);
+        }
+        is_outside
+    }
+}
+
 struct SlotGuard<T: HandleKind> {
     slot: &'static Slot<T>,
-    index: u64,
+    handle: u64,
+    /// What this user counts for in the slot's state.
     weight: u64,
     thread: PhantomData<*const ()>,
 }
 
+#[cold]
+fn dispose<T: HandleKind>(slot: &Slot<T>, handle: u64) {
+    // SAFETY: the slot is closed and its last user has left, so nobody else can reach it.
+    let value = unsafe { (*slot.value.get()).take() };
+    T::table().push_free(handle & INDEX, slot);
+    drop(value);
+}
+
 impl<T: HandleKind> SlotGuard<T> {
-    #[cold]
-    fn dispose(&self) {
-        // SAFETY: the slot is closed and its last user has left, so nobody else can reach it.
-        let value = unsafe { (*self.slot.value.get()).take() };
-        T::table().push_free(self.index, self.slot);
-        drop(value);
+    #[inline(always)]
+    fn new(slot: &'static Slot<T>, handle: u64, weight: u64) -> Self {
+        Self { slot, handle, weight, thread: PhantomData }
     }
 
     #[inline]
@@ -267,10 +338,16 @@ impl<T: HandleKind> SlotGuard<T> {
 }
 
 impl<T: HandleKind> Drop for SlotGuard<T> {
-    #[inline]
+    #[inline(always)]
     fn drop(&mut self) {
-        if self.slot.state.fetch_sub(self.weight, AcqRel) & (OPEN | USERS) == self.weight {
-            self.dispose();
+        let Self { slot, handle, weight, .. } = *self;
+        if T::HAS_BIAS && weight == BIASED {
+            slot.bias.leave_and_fence();
+            if slot.state.load(Relaxed) & OPEN == 0 {
+                end_bias_if_closed(slot, handle);
+            }
+        } else if slot.state.fetch_sub(weight, AcqRel) & (OPEN | USERS) == weight {
+            dispose(slot, handle);
         }
     }
 }
@@ -336,6 +413,7 @@ impl<T: HandleKind> DerefMut for ExclusiveRef<T> {
 #[cfg(test)]
 mod tests {
     use std::sync::Arc;
+    use std::sync::atomic::AtomicBool;
     use std::thread;
 
     use super::*;
@@ -344,6 +422,35 @@ mod tests {
     type Token = Arc<u64>;
     kind!(Token, 200, "token");
     kind!(u8, 201, "byte");
+    kind!(u16, 203, "number", has_bias = true);
+
+    /// Two counts that each use raises in turn, so that they differ while a thread is inside.
+    struct Stream([u64; 2], #[expect(dead_code, reason = "it is only dropped")] Token);
+    kind!(Stream, 202, "stream", has_bias = true);
+
+    fn open_stream() -> (u64, Token) {
+        let token = Token::new(0);
+        (open(Stream([0; 2], token.clone())).unwrap(), token)
+    }
+
+    fn use_stream(handle: u64) -> Status {
+        status(enter::<Stream>(handle).map(|mut stream| {
+            let Stream(counts, _) = &mut *stream;
+            assert_eq!(counts[0], counts[1]);
+            counts[0] += 1;
+            std::hint::black_box(counts)[1] += 1;
+        }))
+    }
+
+    /// Enters by the bias, if the kernel and the slot's seats allow this thread one.
+    fn enter_as_usual(handle: u64) -> ExclusiveRef<Stream> {
+        (0..2000).for_each(|_| assert_eq!(use_stream(handle), Status::Ok));
+        enter(handle).unwrap()
+    }
+
+    fn on_another_thread<T: Send>(work: impl FnOnce() -> T + Send) -> T {
+        thread::scope(|scope| scope.spawn(work).join().unwrap())
+    }
 
     fn status<T>(result: Result<T>) -> Status {
         result.map_or_else(|failure| failure.status(), |_| Status::Ok)
@@ -375,6 +482,76 @@ mod tests {
         assert_eq!((user.liveness().is_open(), Arc::strong_count(&token)), (false, 2));
         drop(user);
         assert_eq!(Arc::strong_count(&token), 1);
+    }
+
+    #[test]
+    fn a_thread_that_keeps_using_a_handle_leaves_its_state_alone() {
+        let handle = open(0_u16).unwrap();
+        (0..2000).for_each(|_| drop(enter::<u16>(handle)));
+        let weight = enter::<u16>(handle).unwrap().0.weight;
+        assert_eq!(weight == BIASED, Bias::earned().is_possible());
+    }
+
+    #[test]
+    fn a_biased_handle_refuses_a_second_call_and_can_change_threads() {
+        let (handle, _token) = open_stream();
+        let user = enter_as_usual(handle);
+        for _ in 0..2 {
+            assert_eq!(use_stream(handle), Status::InUse);
+            assert_eq!(on_another_thread(|| use_stream(handle)), Status::InUse);
+        }
+        drop(user);
+        on_another_thread(|| drop(enter_as_usual(handle)));
+        drop(enter_as_usual(handle));
+    }
+
+    #[test]
+    fn a_biased_value_goes_at_its_close_or_when_its_thread_leaves() {
+        for (is_inside, is_own_close) in
+            [(false, false), (false, true), (true, false), (true, true)]
+        {
+            let (handle, token) = open_stream();
+            let user = Some(enter_as_usual(handle)).filter(|_| is_inside);
+            let close = || close::<Stream>(handle).unwrap();
+            if is_own_close {
+                close()
+            } else {
+                on_another_thread(close)
+            }
+            assert_eq!(use_stream(handle), Status::Closed);
+            assert_eq!(Arc::strong_count(&token), 1 + usize::from(is_inside));
+            drop(user);
+            assert_eq!(Arc::strong_count(&token), 1);
+            assert_eq!(use_stream(handle), Status::Closed);
+        }
+    }
+
+    #[test]
+    fn a_rival_and_a_closer_race_the_thread_with_the_bias() {
+        for round in 0..400 {
+            let ((handle, token), is_biased) = (open_stream(), AtomicBool::new(false));
+            let await_bias = || {
+                while !is_biased.load(Acquire) {
+                    thread::yield_now();
+                }
+            };
+            thread::scope(|scope| {
+                scope.spawn(|| {
+                    drop(enter_as_usual(handle));
+                    is_biased.store(true, Release);
+                    while use_stream(handle) != Status::Closed {}
+                });
+                scope.spawn(|| {
+                    await_bias();
+                    (0..round % 3).for_each(|_| _ = use_stream(handle));
+                    close::<Stream>(handle).unwrap();
+                });
+                await_bias();
+                (0..round % 5).for_each(|_| _ = use_stream(handle));
+                close::<Stream>(handle).unwrap();
+            });
+            assert_eq!(Arc::strong_count(&token), 1);
+        }
     }
 
     #[test]

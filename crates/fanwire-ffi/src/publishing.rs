@@ -5,18 +5,18 @@ use std::time::Duration;
 use fanwire::{Policy, Publisher};
 
 use crate::error::Result;
-use crate::handle::{self, ExclusiveRef, kind};
+use crate::handle::{self, ExclusiveRef, Liveness, kind};
 use crate::nodes::node;
 use crate::waiting::wait_in_slices;
 
-kind!(Publisher, 2, "publisher");
+kind!(Publisher, 2, "publisher", has_bias = true);
 
 pub fn open(node_handle: u64, topic: &str, policy: &Policy) -> Result<u64> {
     handle::open(node(node_handle)?.publisher_with(topic, policy)?)
 }
 
 /// Publishes the message if that takes no wait, and returns whether it did.
-#[inline]
+#[inline(always)]
 pub fn offer(publisher: &mut Publisher, data: &[u8], more_follows: bool) -> bool {
     match more_follows {
         true => publisher.try_publish_more(data).is_ok(),
@@ -24,7 +24,7 @@ pub fn offer(publisher: &mut Publisher, data: &[u8], more_follows: bool) -> bool
     }
 }
 
-#[inline]
+#[inline(always)]
 pub fn publish(
     publisher: &mut ExclusiveRef<Publisher>,
     data: &[u8],
@@ -34,7 +34,7 @@ pub fn publish(
     if offer(publisher, data, more_follows) {
         Ok(())
     } else {
-        publish_later(publisher, data, timeout)
+        publish_later(&publisher.liveness(), publisher, data, timeout)
     }
 }
 
@@ -42,11 +42,12 @@ pub fn publish(
 /// error.
 #[cold]
 fn publish_later(
-    publisher: &mut ExclusiveRef<Publisher>,
+    liveness: &Liveness<Publisher>,
+    publisher: &mut Publisher,
     data: &[u8],
     timeout: Duration,
 ) -> Result<()> {
-    wait_in_slices(&publisher.liveness(), timeout, |slice| publisher.publish_timeout(data, slice))
+    wait_in_slices(liveness, timeout, |slice| publisher.publish_timeout(data, slice))
 }
 
 pub fn subscribers(handle: u64) -> Result<usize> {

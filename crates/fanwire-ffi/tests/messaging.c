@@ -178,3 +178,27 @@ TEST(a_generated_key_opens_a_node_and_is_never_overwritten) {
   publish(pair.out, "secret");
   expect_message(pair.in, "secret");
 }
+
+static void expect_own_topic(void *count, const fanwire_event *event) {
+  if (event->kind != FANWIRE_EVENT_MESSAGE) return;
+  REQUIRE(holds(event->data, event->size, event->topic));
+  ++*(int *)count;
+}
+
+TEST(each_polled_event_has_its_own_topic) {
+  static const char *const topics[] = {"n.a", "n.b", "n.longer"};
+  fanwire_node *node = open_node(NULL);
+  fanwire_publisher *outs[3];
+  fanwire_subscriber *in;
+  OK(fanwire_subscribe(node, "n.*", &in));
+  for (int i = 0; i < 3; i++) {
+    OK(fanwire_publisher_open(node, topics[i], &outs[i]));
+    OK(fanwire_wait_for_subscribers(outs[i], 1, TIMEOUT));
+  }
+  for (int i = 0; i < 900; i++) {
+    int which = i / 3 % 3;
+    OK(fanwire_publish_more(outs[which], topics[which], strlen(topics[which]), TIMEOUT));
+  }
+  OK(fanwire_flush(outs[0]));
+  for (int count = 0; count < 900;) OK(fanwire_poll(in, 7, TIMEOUT, expect_own_topic, &count, NULL));
+}

@@ -131,6 +131,45 @@ TEST(a_callback_may_close_its_subscriber_and_node) {
   REQUIRE(status == FANWIRE_CLOSED);
 }
 
+// After this many calls, a thread enters a handle without atomic operations.
+static void make_usual_thread(struct pair pair) {
+  for (int i = 0; i < 2000; i++) {
+    publish(pair.out, "usual");
+    expect_message(pair.in, "usual");
+  }
+}
+
+TEST(the_usual_threads_callback_may_close_its_subscriber) {
+  struct pair pair = open_pair(open_node(NULL));
+  fanwire_status status;
+  make_usual_thread(pair);
+  publish(pair.out, "first");
+  do status = fanwire_poll(pair.in, 8, TIMEOUT, close_everything, &pair, NULL);
+  while (status == FANWIRE_OK);
+  REQUIRE(status == FANWIRE_CLOSED);
+}
+
+TEST(the_usual_thread_may_fork_and_then_hand_its_subscriber_over) {
+  struct pair pair = open_pair(open_node(NULL));
+  fanwire_event event;
+  int status;
+  make_usual_thread(pair);
+  pid_t child = fork();
+  if (child == 0) {
+    FAILS(fanwire_publish(pair.out, "x", 1, TIMEOUT), FANWIRE_FORKED, "fork");
+    FAILS(fanwire_receive(pair.in, 0, &event), FANWIRE_FORKED, "fork");
+    OK(fanwire_publisher_close(pair.out));
+    OK(fanwire_subscriber_close(pair.in));
+    REQUIRE(fanwire_flush(pair.out) == FANWIRE_CLOSED);
+    _exit(0);
+  }
+  REQUIRE(waitpid(child, &status, 0) == child && status == 0);
+  make_usual_thread(pair);
+  pthread_t thread = start_waiting_on(pair.in);
+  OK(fanwire_subscriber_close(pair.in));
+  REQUIRE(pthread_join(thread, NULL) == 0);
+}
+
 static uint32_t meddle(void *context, void *data, size_t size) {
   struct pair *pair = context;
   FAILS(fanwire_flush(pair->out), FANWIRE_IN_USE, "callback");

@@ -83,7 +83,7 @@ struct CSubscriber {
     topic: TopicName,
 }
 
-kind!(CSubscriber, 4, "subscriber");
+kind!(CSubscriber, 4, "subscriber", has_bias = true);
 
 impl LanguageSubscriber for CSubscriber {
     fn waitable(&mut self) -> Option<&mut Subscriber> {
@@ -96,15 +96,15 @@ struct TopicName(Vec<u8>);
 
 impl TopicName {
     #[inline]
-    fn set(&mut self, topic: &str) -> *const c_char {
+    fn set(&mut self, topic: &str) {
         self.0.clear();
         self.0.extend_from_slice(topic.as_bytes());
         self.0.push(0);
-        self.0.as_ptr().cast()
     }
 
-    #[inline]
-    fn describe(&mut self, event: Event<'_>) -> Option<StreamEvent> {
+    /// For an event of the topic that was set last.
+    #[inline(always)]
+    fn describe(&self, event: Event<'_>) -> Option<StreamEvent> {
         let (kind, seq, last, data) = match event {
             Event::Message(it) => (EventKind::Message, it.seq, it.seq, Some(it.data)),
             Event::Start(it) => (EventKind::Start, it.seq, it.seq, None),
@@ -114,7 +114,7 @@ impl TopicName {
             _ => return None,
         };
         let (data, size) = data.map_or((ptr::null(), 0), |data| (data.as_ptr().cast(), data.len()));
-        let (topic, source) = (self.set(event.topic()), event.source().into());
+        let (topic, source) = (self.0.as_ptr().cast(), event.source().into());
         let aborted = matches!(event, Event::End(it) if it.reason == EndReason::Aborted).into();
         Some(StreamEvent { kind, topic, source, seq, last, data, size, aborted, reserved: [0] })
     }
@@ -189,7 +189,9 @@ pub unsafe extern "C" fn fanwire_receive(
         let mut receiver = handle::enter::<CSubscriber>(id(subscriber))?;
         let (liveness, CSubscriber { subscriber, topic }) = (receiver.liveness(), &mut *receiver);
         place.write(wait_in_slices(&liveness, duration(timeout_ns), |slice| {
-            topic.describe(subscriber.recv_timeout(slice)?).ok_or(fanwire::Error::TimedOut)
+            let event = subscriber.recv_timeout(slice)?;
+            topic.set(event.topic());
+            topic.describe(event).ok_or(fanwire::Error::TimedOut)
         })?);
         // If another thread has closed the handle, the event's memory is freed when this call
         // returns.
@@ -215,13 +217,20 @@ pub unsafe extern "C" fn fanwire_poll(
         let mut receiver = handle::enter::<CSubscriber>(id(subscriber))?;
         let (liveness, CSubscriber { subscriber, topic }) = (receiver.liveness(), &mut *receiver);
         if subscribing::wait(subscriber, &liveness, timeout_ns)? {
-            subscriber.poll(limit, |event| {
-                if let Some(event) = topic.describe(event).filter(|_| liveness.is_open()) {
-                    handled += 1;
-                    // SAFETY: the header's contract.
-                    unsafe { on_event(context, &event) };
-                }
-            })?;
+            subscriber.poll_runs(
+                limit,
+                #[inline(always)]
+                |event, begins_run| {
+                    if begins_run {
+                        topic.set(event.topic());
+                    }
+                    if let Some(event) = topic.describe(event).filter(|_| liveness.is_open()) {
+                        handled += 1;
+                        // SAFETY: the header's contract.
+                        unsafe { on_event(context, &event) };
+                    }
+                },
+            )?;
         }
         Ok(())
     });

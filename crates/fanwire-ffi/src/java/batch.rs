@@ -25,9 +25,13 @@ pub type Spill = VecDeque<Vec<u8>>;
 pub struct EventBatch<'a> {
     buffer: &'a mut [u8],
     used: usize,
+    /// The bytes that the buffer can still take. It is 0 once an event has been spilled.
+    room: usize,
     spill: &'a mut Spill,
     /// The source of the last `STREAM` in the buffer, and where its topic begins and ends.
     stream: Option<(NodeId, usize, usize)>,
+    /// Whether that `STREAM` is the last event's.
+    is_named: bool,
     /// The most bytes that one event has taken.
     pub largest: usize,
 }
@@ -37,30 +41,57 @@ fn size(body: &[u8]) -> usize {
     HEADER + body.len().next_multiple_of(8)
 }
 
-#[inline]
+#[inline(always)]
 fn write(record: &mut [u8], kind: u32, number: u64, body: &[u8]) {
     let (header, rest) = record.split_at_mut(HEADER);
     header[..8].copy_from_slice(&(u64::from(kind) | (body.len() as u64) << 32).to_le_bytes());
     header[8..].copy_from_slice(&number.to_le_bytes());
-    rest[..body.len()].copy_from_slice(body);
+    // A call to `memcpy` costs a short message more than the rest of its record.
+    match body.len() {
+        16..=32 => copy_both_ends::<16>(rest, body),
+        33..=64 => copy_both_ends::<32>(rest, body),
+        len => rest[..len].copy_from_slice(body),
+    }
+}
+
+#[inline(always)]
+fn copy_both_ends<const N: usize>(room: &mut [u8], body: &[u8]) {
+    let tail = body.len() - N;
+    room[..N].copy_from_slice(&body[..N]);
+    room[tail..tail + N].copy_from_slice(&body[tail..]);
 }
 
 impl<'a> EventBatch<'a> {
     pub fn new(buffer: &'a mut [u8], spill: &'a mut Spill) -> Self {
-        Self { buffer, used: 0, spill, stream: None, largest: 0 }
+        let room = if spill.is_empty() { buffer.len() } else { 0 };
+        Self { buffer, used: 0, room, spill, stream: None, is_named: false, largest: 0 }
     }
 
     pub fn used(&self) -> usize {
         self.used
     }
 
-    /// The bytes that the buffer can still take.
     pub fn room(&self) -> usize {
-        if self.spill.is_empty() { self.buffer.len() - self.used } else { 0 }
+        self.room
     }
 
+    #[inline(always)]
+    pub fn push(&mut self, event: Event<'_>, begins_run: bool) {
+        match event {
+            Event::Message(message)
+                if !begins_run && self.is_named && size(message.data) <= self.room =>
+            {
+                self.largest = self.largest.max(size(message.data));
+                self.append(MESSAGE, message.seq, message.data);
+            }
+            _ => self.push_with_stream(event),
+        }
+    }
+
+    /// Puts a `STREAM` before the event, unless the last one is right for it too.
     #[inline]
-    pub fn push(&mut self, event: Event<'_>) {
+    fn push_with_stream(&mut self, event: Event<'_>) {
+        self.is_named = false;
         let last;
         let (kind, number, body): (u32, u64, &[u8]) = match event {
             Event::Message(message) => (MESSAGE, message.seq, message.data),
@@ -77,7 +108,7 @@ impl<'a> EventBatch<'a> {
         let (source, topic) = (event.source(), event.topic().as_bytes());
         let most = size(topic) + size(body);
         self.largest = self.largest.max(most);
-        if most > self.room() {
+        if most > self.room {
             return self.overflow(source, topic, (kind, number, body));
         }
         let same = |(last, from, to)| last == source && self.buffer[from..to] == *topic;
@@ -86,13 +117,15 @@ impl<'a> EventBatch<'a> {
             self.stream = Some((source, from, from + topic.len()));
             self.append(STREAM, source.into(), topic);
         }
+        self.is_named = true;
         self.append(kind, number, body);
     }
 
-    #[inline]
+    #[inline(always)]
     fn append(&mut self, kind: u32, number: u64, body: &[u8]) {
         write(&mut self.buffer[self.used..], kind, number, body);
         self.used += size(body);
+        self.room -= size(body);
     }
 
     #[cold]
@@ -107,5 +140,6 @@ impl<'a> EventBatch<'a> {
         write(&mut batch, STREAM, source.into(), topic);
         write(&mut batch[size(topic)..], kind, number, body);
         self.spill.push_back(batch);
+        self.room = 0;
     }
 }

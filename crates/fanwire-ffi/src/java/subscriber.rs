@@ -22,7 +22,7 @@ struct JavaSubscriber {
     largest: usize,
 }
 
-kind!(JavaSubscriber, 6, "subscriber");
+kind!(JavaSubscriber, 6, "subscriber", has_bias = true);
 
 impl LanguageSubscriber for JavaSubscriber {
     fn waitable(&mut self) -> Option<&mut Subscriber> {
@@ -37,7 +37,11 @@ impl JavaSubscriber {
         let mut batch = EventBatch::new(buffer, &mut self.spill);
         loop {
             let step = (batch.room() / self.largest).clamp(1, LONGEST_STEP).min(limit);
-            let taken = match self.subscriber.poll(step, |event| batch.push(event)) {
+            let taken = match self.subscriber.poll_runs(
+                step,
+                #[inline(always)]
+                |event, begins_run| batch.push(event, begins_run),
+            ) {
                 Ok(taken) => taken,
                 Err(error) if batch.largest == 0 => return Err(error.into()),
                 // The next call meets the error again, once these events have been delivered.

@@ -148,9 +148,10 @@ impl<W: BiasWord> BiasWords<W> {
     }
 }
 
-/// The holder of the lock's word writes the fields that do not say otherwise.
+/// The bias of one lock, whose *word* is what threads without the bias take atomically. The holder
+/// of that word writes the fields that do not say otherwise.
 #[derive(Debug)]
-pub(super) struct Bias {
+pub struct Bias {
     words: BiasWords<AtomicUsize>,
     /// The thread that had the bias last.
     favourite: AtomicUsize,
@@ -162,6 +163,7 @@ pub(super) struct Bias {
 }
 
 impl Bias {
+    /// A bias that no thread can earn.
     pub const fn never() -> Self {
         Self {
             words: BiasWords {
@@ -201,6 +203,15 @@ impl Bias {
         self.words.leave(this_thread())
     }
 
+    /// Releases a lock that is known to be held by the bias. If an [`evict`](Self::evict) has just
+    /// failed, the caller's next loads see what was stored before that call.
+    #[inline(always)]
+    pub fn leave_and_fence(&self) {
+        self.words.marks[seat_of(self.favourite.load(Relaxed))].set(OUTSIDE, Release);
+        AtomicUsize::light_fence();
+    }
+
+    /// Whether a thread can earn the bias.
     #[inline(always)]
     pub fn is_possible(&self) -> bool {
         self.threshold.load(Relaxed) != 0
@@ -210,9 +221,24 @@ impl Bias {
     /// it then stays until the word is released.
     pub fn exclude(&self) -> bool {
         if self.words.revoke() {
-            self.threshold.store(LAST_THRESHOLD.min(2 * self.threshold.load(Relaxed)), Relaxed);
+            self.raise_threshold();
         }
         self.words.is_outside(self.favourite.load(Relaxed))
+    }
+
+    /// As [`exclude`](Self::exclude), for any number of threads at once, while the bias cannot be
+    /// granted. It always pays for the fence, as another thread's may not have finished.
+    pub fn evict(&self) -> bool {
+        if self.words.revoke() {
+            self.raise_threshold();
+        } else {
+            AtomicUsize::heavy_fence();
+        }
+        self.words.is_outside(self.favourite.load(Relaxed))
+    }
+
+    fn raise_threshold(&self) {
+        self.threshold.store(LAST_THRESHOLD.min(2 * self.threshold.load(Relaxed)), Relaxed);
     }
 
     /// After `exclude`. Returns whether the thread has earned the bias, and now holds the lock by it.

@@ -7,7 +7,7 @@ mod lock;
 mod spsc;
 mod wait;
 
-pub use self::bias::this_thread;
+pub use self::bias::{Bias, this_thread};
 pub use self::lock::{Lock, LockGuard, MappedLockGuard, RawLock, biased_lock, lock};
 pub use self::spsc::{SpscGauge, SpscReader, SpscWriter, spsc_queue};
 pub use self::wait::{Epoll, PollSet, Ready, Timer, Waker, check_spare_descriptors};

@@ -185,6 +185,22 @@ impl Subscriber {
     /// [`Error::Closed`], once the node has closed and the queue is empty.
     #[inline]
     pub fn poll(&mut self, limit: usize, mut handler: impl FnMut(Event<'_>)) -> Result<usize> {
+        self.poll_runs(
+            limit,
+            #[inline(always)]
+            |event, _| handler(event),
+        )
+    }
+
+    /// For the bindings: as [`poll`](Self::poll), and says whether each event begins a run. The
+    /// events of a run have the same source and topic.
+    #[doc(hidden)]
+    #[inline]
+    pub fn poll_runs(
+        &mut self,
+        limit: usize,
+        mut handler: impl FnMut(Event<'_>, bool),
+    ) -> Result<usize> {
         let Self { driver, events } = self;
         driver.check_process()?;
         if driver.threaded.is_none() {
@@ -198,7 +214,10 @@ impl Subscriber {
             if count == limit {
                 return Ok(count);
             }
-            count += events.take_some(limit - count, &mut handler);
+            let mut begins_run = true;
+            count += events.take_some(limit - count, &mut |event| {
+                handler(event, std::mem::take(&mut begins_run));
+            });
         }
         if stopped && count == 0 { Err(Error::Closed) } else { Ok(count) }
     }
