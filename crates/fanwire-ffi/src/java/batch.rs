@@ -5,7 +5,7 @@
 
 use std::collections::VecDeque;
 
-use fanwire::{EndReason, Event, NodeId};
+use fanwire::{EndReason, Event, Message, MessageView, NodeId};
 
 const HEADER: usize = 16;
 
@@ -17,6 +17,8 @@ const END: u32 = 3;
 const VANISHED: u32 = 4;
 const STREAM: u32 = 5;
 const ABORTED: u32 = 6;
+/// A message that stays in shared memory. The record's bytes are its address and its length.
+const SHARED: u32 = 7;
 
 /// Events that were taken from the queue and did not fit, each as a whole batch of its own.
 pub type Spill = VecDeque<Vec<u8>>;
@@ -28,6 +30,8 @@ pub struct EventBatch<'a> {
     /// The bytes that the buffer can still take. It is 0 once an event has been spilled.
     room: usize,
     spill: &'a mut Spill,
+    /// What the `SHARED` records point to.
+    views: &'a mut Vec<MessageView>,
     /// The source of the last `STREAM` in the buffer, and where its topic begins and ends.
     stream: Option<(NodeId, usize, usize)>,
     /// Whether that `STREAM` is the last event's.
@@ -62,9 +66,13 @@ fn copy_both_ends<const N: usize>(room: &mut [u8], body: &[u8]) {
 }
 
 impl<'a> EventBatch<'a> {
-    pub fn new(buffer: &'a mut [u8], spill: &'a mut Spill) -> Self {
+    pub fn new(
+        buffer: &'a mut [u8],
+        spill: &'a mut Spill,
+        views: &'a mut Vec<MessageView>,
+    ) -> Self {
         let room = if spill.is_empty() { buffer.len() } else { 0 };
-        Self { buffer, used: 0, room, spill, stream: None, is_named: false, largest: 0 }
+        Self { buffer, used: 0, room, spill, views, stream: None, is_named: false, largest: 0 }
     }
 
     pub fn used(&self) -> usize {
@@ -79,7 +87,10 @@ impl<'a> EventBatch<'a> {
     pub fn push(&mut self, event: Event<'_>, begins_run: bool) {
         match event {
             Event::Message(message)
-                if !begins_run && self.is_named && size(message.data) <= self.room =>
+                if !begins_run
+                    && self.is_named
+                    && !message.is_shared()
+                    && size(message.data) <= self.room =>
             {
                 self.largest = self.largest.max(size(message.data));
                 self.append(MESSAGE, message.seq, message.data);
@@ -106,9 +117,16 @@ impl<'a> EventBatch<'a> {
             _ => return,
         };
         let (source, topic) = (event.source(), event.topic().as_bytes());
-        let most = size(topic) + size(body);
-        self.largest = self.largest.max(most);
-        if most > self.room {
+        // A shared message counts in full, so that a batch holds few of its publisher's buffers.
+        self.largest = self.largest.max(size(topic) + size(body));
+        let place = match event {
+            Event::Message(message) if size(topic) + size(&[0; 16]) <= self.room => {
+                self.keep_in_place(message)
+            }
+            _ => None,
+        };
+        let (kind, body) = place.as_ref().map_or((kind, body), |it| (SHARED, it.as_flattened()));
+        if size(topic) + size(body) > self.room {
             return self.overflow(source, topic, (kind, number, body));
         }
         let same = |(last, from, to)| last == source && self.buffer[from..to] == *topic;
@@ -119,6 +137,15 @@ impl<'a> EventBatch<'a> {
         }
         self.is_named = true;
         self.append(kind, number, body);
+    }
+
+    /// Returns the bytes of a `SHARED` record, if the message lies in shared memory.
+    #[inline]
+    fn keep_in_place(&mut self, message: Message<'_>) -> Option<[[u8; 8]; 2]> {
+        let view = message.is_shared().then(|| message.view().ok())??;
+        let place = [view.as_ptr().expose_provenance(), view.len()].map(usize::to_le_bytes);
+        self.views.push(view);
+        Some(place)
     }
 
     #[inline(always)]

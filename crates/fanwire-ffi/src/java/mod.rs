@@ -2,12 +2,15 @@
 //!
 //! No method calls back into Java. A failure is a negative status, or null in place of an array,
 //! and Java then asks for the message. Methods on the data path take only numbers: bytes cross in
-//! direct buffers that Java owns, so a close can never free what Java is reading.
+//! direct buffers that Java owns, or in shared memory that it has a [`hold`] on, so a close can
+//! never free what Java is using.
 //!
 //! Every `unsafe` function here has the same contract: it is called by the JVM, as `Native`
-//! declares it, and an address is that of a direct buffer which the caller keeps to itself.
+//! declares it, and an address is that of a direct buffer or of held memory, which the caller keeps
+//! to itself.
 
 mod batch;
+mod hold;
 mod inspection;
 mod map;
 mod node;

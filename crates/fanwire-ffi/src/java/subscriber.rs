@@ -1,10 +1,11 @@
-//! Subscribing: each call copies a batch of events into Java's buffer.
+//! Subscribing: each call copies a batch of events into Java's buffer, except for the bytes of
+//! large messages in shared memory.
 
-use fanwire::{Patterns, Subscriber};
+use fanwire::{MessageView, Patterns, Subscriber};
 use jni_sys::{jclass, jint, jlong};
 
 use super::batch::{EventBatch, Spill};
-use super::{Bytes, Env, buffer, number, status};
+use super::{Bytes, Env, buffer, hold, number, status};
 use crate::error::Result;
 use crate::handle::{self, kind};
 use crate::wait_any::{LanguageSubscriber, wait_any};
@@ -18,6 +19,8 @@ const LONGEST_STEP: usize = 256;
 struct JavaSubscriber {
     subscriber: Subscriber,
     spill: Spill,
+    /// The views of the batch that is being written, on their way to Java's hold.
+    views: Vec<MessageView>,
     /// The most room that an event of the last batch took.
     largest: usize,
 }
@@ -34,7 +37,7 @@ impl JavaSubscriber {
     /// Returns the batch's length. If that is more than the buffer's, nothing was written.
     #[inline]
     fn fill(&mut self, buffer: &mut [u8], mut limit: usize) -> Result<usize> {
-        let mut batch = EventBatch::new(buffer, &mut self.spill);
+        let mut batch = EventBatch::new(buffer, &mut self.spill, &mut self.views);
         loop {
             let step = (batch.room() / self.largest).clamp(1, LONGEST_STEP).min(limit);
             let taken = match self.subscriber.poll_runs(
@@ -89,16 +92,23 @@ extern "system" fn Java_fanwire_Native_subscribe(
         let subscription =
             subscribing::subscription(patterns, flags, packed.number()?, packed.number()?)?;
         let subscriber = nodes::node(node)?.subscribe_with(subscription)?;
-        handle::open(JavaSubscriber { subscriber, spill: Spill::new(), largest: usize::MAX })
+        handle::open(JavaSubscriber {
+            subscriber,
+            spill: Spill::new(),
+            views: Vec::new(),
+            largest: usize::MAX,
+        })
     })
 }
 
 /// Returns the batch's length. If that is over `capacity`, call again with a buffer so large.
+/// The batch's shared messages are left in `hold`.
 #[unsafe(no_mangle)]
 unsafe extern "system" fn Java_fanwire_Native_poll(
     _: Env,
     _: jclass,
     subscriber: u64,
+    hold: u64,
     address: jlong,
     capacity: jint,
     limit: jint,
@@ -116,6 +126,9 @@ unsafe extern "system" fn Java_fanwire_Native_poll(
         } else {
             0
         };
+        if !receiver.views.is_empty() {
+            hold::keep_views(hold, &mut receiver.views)?;
+        }
         Ok(length as u64)
     })
 }

@@ -186,6 +186,11 @@ impl BufferView {
         self.len.div_ceil(8).max(2 * self.mappings.area.len() / SLOTS)
     }
 
+    /// Keeps the view's addresses readable, though not its bytes the same, while the result lives.
+    pub fn keep_mapped(&self) -> Arc<dyn Send + Sync> {
+        self.mappings.clone()
+    }
+
     /// Whether the reader's views take up so much of the pool that it should copy this message.
     pub fn is_over_share(&self) -> bool {
         self.mappings.held.load(Ordering::Relaxed) > self.mappings.area.len() / 2

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use fanwire_proto::limits::MAX_RECORD_MESSAGE;
+use fanwire_sys::BufferMut;
 
 use super::claim::{Claim, ClaimBuffer};
 use super::publisher::{Publisher, publish_error};
@@ -81,6 +82,20 @@ impl Publisher {
     #[inline]
     pub fn try_loan(&mut self, len: usize) -> Result<Claim<'_>> {
         self.without_waiting(|| self.reserve(len, Contents::Unspecified))
+    }
+
+    /// For the bindings, whose callers may keep a loan for any time: a buffer of the topic's ring,
+    /// if one is to be had now. It holds no lock, and outlives the node. Publishing its bytes copies
+    /// nothing if it has been sealed.
+    #[doc(hidden)]
+    pub fn lend_buffer(&self, len: usize) -> Result<Option<BufferMut>> {
+        self.check_size(len)?;
+        self.driver.check_process()?;
+        Ok(match &self.driver.threaded {
+            _ if len <= MAX_RECORD_MESSAGE => None,
+            Some(_) => self.large.lend(&self.driver, len),
+            None => self.driver.lock()?.lend_buffer(self.id, len).ok().flatten(),
+        })
     }
 
     /// Publishes the parts as one message, so that a header and a body need not be joined first.

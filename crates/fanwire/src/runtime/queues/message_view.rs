@@ -2,6 +2,7 @@
 
 use std::collections::VecDeque;
 use std::ops::Deref;
+use std::sync::Arc;
 
 use fanwire_sys::BufferView;
 
@@ -29,6 +30,13 @@ impl MessageView {
         copy.try_reserve_exact(data.len()).map_err(|_| Error::no_memory(data.len()))?;
         copy.extend_from_slice(data);
         Ok(Self(Bytes::Copied(copy)))
+    }
+
+    /// For the bindings: keeps the addresses of a view in shared memory readable, though not its
+    /// bytes the same, while the result lives.
+    #[doc(hidden)]
+    pub fn keep_mapped(&self) -> Option<Arc<dyn Send + Sync>> {
+        self.buffer().map(BufferView::keep_mapped)
     }
 
     pub(super) fn buffer(&self) -> Option<&BufferView> {

@@ -7,6 +7,7 @@ import java.nio.ByteOrder;
 /** A subscriber's place in a batch of events, in the form of crates/fanwire-ffi/src/java/batch.rs. */
 final class Cursor {
   private static final int MESSAGE = 0, START = 1, LOSS = 2, END = 3, VANISHED = 4, STREAM = 5, ABORTED = 6;
+  private static final int SHARED = 7;
   private static final int LENGTH = 4, NUMBER = 8, HEADER = 16;
   private static final int FIRST_CAPACITY = 64 << 10;
 
@@ -14,11 +15,18 @@ final class Cursor {
   Thread reader;
   Event event;
   ByteBuffer bytes;
-  /** The same bytes for the application, whose changes to its order or limit must not affect ours. */
-  ByteBuffer lent;
   int body;
+  /** The message lies in {@code data} from {@code offset}. That is the batch, or a window of {@link #hold}. */
+  ByteBuffer data;
+  int offset;
   int length;
 
+  /** The batch for the application, whose changes to its order or limit must not affect ours. */
+  private ByteBuffer lent;
+  private final Hold hold = new Hold();
+  private boolean isHolding;
+  /** Whether {@link #buffer} has copied the shared message behind the batch. */
+  private boolean isCopied;
   private final Message message = new Message(this);
   private final Start start = new Start(this);
   private final End closed = new End(this, false, false);
@@ -51,8 +59,8 @@ final class Cursor {
   void fetch(long subscriber, int limit, long timeout) {
     int size;
     while (true) {
-      size = (int) Native.check(Native.poll(subscriber, memory.address, memory.capacity(), limit, timeout));
-      Reference.reachabilityFence(memory);
+      size = (int) Native.check(Native.poll(subscriber, hold.id, memory.address, memory.capacity(), limit, timeout));
+      Reference.reachabilityFence(this);
       if (size <= memory.capacity()) {
         break;
       }
@@ -60,6 +68,17 @@ final class Cursor {
     }
     next = 0;
     end = size;
+  }
+
+  /** Ends a poll. Once no event of the batch is to come, its shared messages go back to their publishers. */
+  void finish(boolean isClosed) {
+    reader = null;
+    if (isHolding && (isClosed || !hasNext())) {
+      next = end;
+      isHolding = false;
+      hold.release();
+    }
+    Reference.reachabilityFence(this);
   }
 
   /** Moves past the next event before handing it over, so that a handler that throws does not get it again. */
@@ -71,7 +90,8 @@ final class Cursor {
       kind = advance();
     }
     switch (kind) {
-      case MESSAGE -> handler.onMessage(lend(message));
+      case MESSAGE -> handler.onMessage(copiedMessage());
+      case SHARED -> handler.onMessage(sharedMessage());
       case START -> handler.onStart(lend(start));
       case LOSS -> handler.onLoss(lend(loss));
       case END -> handler.onEnd(lend(closed));
@@ -88,6 +108,58 @@ final class Cursor {
     body = record + HEADER;
     next = body + (length + 7 & -8);
     return bytes.getInt(record);
+  }
+
+  private Message copiedMessage() {
+    if (data != bytes) {
+      data = bytes;
+    }
+    offset = body;
+    return lend(message);
+  }
+
+  private Message sharedMessage() {
+    isHolding = true;
+    isCopied = false;
+    data = hold.window(sharedAddress());
+    offset = Hold.indexOf(sharedAddress());
+    length = (int) bytes.getLong(body + Long.BYTES);
+    return lend(message);
+  }
+
+  private long sharedAddress() {
+    return bytes.getLong(body);
+  }
+
+  boolean isShared() {
+    return data != bytes;
+  }
+
+  /** The application may keep this buffer, so a shared message is copied into it. */
+  ByteBuffer buffer() {
+    if (isShared() && !isCopied) {
+      copyBehindBatch();
+    }
+    return lent;
+  }
+
+  int offsetInBuffer() {
+    return isShared() ? end : body;
+  }
+
+  private void copyBehindBatch() {
+    if (end + length > memory.capacity()) {
+      NativeBuffer larger = NativeBuffer.forGrowth(end + length);
+      larger.bytes.put(0, bytes, 0, end);
+      use(larger);
+    }
+    bytes.put(end, data, offset, length);
+    isCopied = true;
+  }
+
+  ByteBuffer slice() {
+    ByteBuffer slice = isShared() ? hold.share(sharedAddress(), length) : bytes.slice(body, length).asReadOnlyBuffer();
+    return slice.order(ByteOrder.LITTLE_ENDIAN);
   }
 
   private <E extends Event> E lend(E kind) {

@@ -7,7 +7,7 @@ import java.util.Optional;
 /**
  * The entry points of crates/fanwire-ffi/src/java. A negative number or a null array is a failure.
  * Times are in nanoseconds. No argument may be null.
- * An address must be a direct buffer's, which is kept reachable.
+ * An address must be a direct buffer's or a {@link Hold}'s, which is kept reachable.
  */
 final class Native {
   static final long TIMED_OUT = -1;
@@ -96,9 +96,21 @@ final class Native {
 
   static native long closePublisher(long publisher);
 
+  static native long openHold();
+
+  static native long holdMapping(long hold, long address);
+
+  static native long lend(long publisher, long hold, int length, boolean zeroed);
+
+  static native long releaseHold(long hold);
+
+  static native long closeHold(long hold);
+
+  static native ByteBuffer wrap(long address, int capacity);
+
   static native long subscribe(long node, byte[] subscription);
 
-  static native long poll(long subscriber, long address, int capacity, int limit, long timeout);
+  static native long poll(long subscriber, long hold, long address, int capacity, int limit, long timeout);
 
   static native long closeSubscriber(long subscriber);
 

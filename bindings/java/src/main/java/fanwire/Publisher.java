@@ -17,7 +17,10 @@ public final class Publisher implements AutoCloseable {
   private static final int MOST_COPIED = 4096;
 
   private final UseGuard guard = new UseGuard("the publisher is in a call on another thread; open one for each thread");
-  private final Claim claim = new Claim(this);
+  private final Claim claim =
+      new Claim(this, new UseGuard("the publisher has a claim open; commit or close that first"));
+  /** Where parts are joined, which may be while the application has a claim open. */
+  private final Claim joined = new Claim(this, guard);
   private final Handle handle;
   private final String topic;
   private NativeBuffer staging;
@@ -54,7 +57,7 @@ public final class Publisher implements AutoCloseable {
   /** As {@link #publish(byte[])}, with the bytes of a message that is being handled. */
   public void publish(Message message) {
     Cursor cursor = message.current();
-    send(cursor.bytes, cursor.body, cursor.length, false, Wait.FOREVER);
+    send(cursor.data, cursor.offset, cursor.length, false, Wait.FOREVER);
   }
 
   /**
@@ -130,10 +133,56 @@ public final class Publisher implements AutoCloseable {
    * @throws IllegalArgumentException if {@code length} is negative
    */
   public Claim claim(int length) {
-    if (handle.isClosed()) {
-      throw new FanwireException(FanwireException.Code.CLOSED, "the publisher is closed; open a new one");
+    checkOpen();
+    return claim.open(length, true);
+  }
+
+  /**
+   * As {@link #claim}, but the bytes are not cleared, and may hold parts of this node's earlier messages. So on
+   * one host, a loan takes no longer for being large.
+   *
+   * @throws FanwireException {@code TOO_LARGE}
+   * @throws IllegalArgumentException if {@code length} is negative
+   */
+  public Claim loan(int length) {
+    checkOpen();
+    return claim.open(length, false);
+  }
+
+  /**
+   * As {@link #publish(byte[])}, for one message that is made of several parts, such as a header and a body.
+   *
+   * @throws FanwireException {@code TOO_LARGE}
+   */
+  public void publishParts(byte[]... parts) {
+    long length = 0;
+    for (byte[] part : parts) {
+      length += part.length;
     }
-    return claim.open(length);
+    try (Claim message = openJoined(length)) {
+      int at = 0;
+      for (byte[] part : parts) {
+        message.putBytes(at, part, 0, part.length);
+        at += part.length;
+      }
+      message.commit();
+    }
+  }
+
+  /** As {@link #publishParts(byte[][])}. */
+  public void publishParts(ByteBuffer... parts) {
+    long length = 0;
+    for (ByteBuffer part : parts) {
+      length += part.remaining();
+    }
+    try (Claim message = openJoined(length)) {
+      int at = 0;
+      for (ByteBuffer part : parts) {
+        message.putBytes(at, part, part.position(), part.remaining());
+        at += part.remaining();
+      }
+      message.commit();
+    }
   }
 
   /** Lets everything that this node has published leave at once. */
@@ -155,6 +204,21 @@ public final class Publisher implements AutoCloseable {
   @Override
   public void close() {
     handle.close();
+  }
+
+  private void checkOpen() {
+    if (handle.isClosed()) {
+      throw new FanwireException(FanwireException.Code.CLOSED, "the publisher is closed; open a new one");
+    }
+  }
+
+  private Claim openJoined(long length) {
+    return joined.open((int) Math.min(length, Integer.MAX_VALUE), false);
+  }
+
+  /** The address of a buffer in shared memory, which {@code hold} then keeps, or 0. */
+  long lend(Hold hold, int length, boolean zeroed) {
+    return Native.check(Native.lend(handle.id, hold.id, length, zeroed));
   }
 
   private boolean send(byte[] data, int offset, int length, boolean moreFollows, long timeout) {
@@ -183,11 +247,11 @@ public final class Publisher implements AutoCloseable {
     }
   }
 
-  boolean send(NativeBuffer memory, int length, boolean moreFollows, long timeout) {
+  private boolean send(NativeBuffer memory, int length, boolean moreFollows, long timeout) {
     return sendFrom(memory.bytes, memory.address, length, moreFollows, timeout);
   }
 
-  private boolean sendFrom(ByteBuffer owner, long address, int length, boolean moreFollows, long timeout) {
+  boolean sendFrom(Object owner, long address, int length, boolean moreFollows, long timeout) {
     long left = timeout;
     do {
       long status = Native.publish(handle.id, address, length, moreFollows, Wait.slice(left));

@@ -112,7 +112,7 @@ public final class Subscriber implements AutoCloseable, Waitable {
       }
       return count;
     } finally {
-      cursor.reader = null;
+      cursor.finish(handle.isClosed());
     }
   }
 }

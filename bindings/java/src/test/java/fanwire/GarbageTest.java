@@ -18,6 +18,7 @@ final class GarbageTest extends NodeFixture implements Handler {
   private final ByteBuffer heap = ByteBuffer.allocate(SIZE).order(ByteOrder.LITTLE_ENDIAN);
   private final ByteBuffer direct = ByteBuffer.allocateDirect(SIZE).order(ByteOrder.LITTLE_ENDIAN);
   private final ByteBuffer copy = ByteBuffer.allocate(SIZE);
+  private final ByteBuffer[] parts = {heap.slice(0, 4), heap.slice(4, SIZE - 4)};
   private final Batch batch = new Batch(ROUND * (SIZE + Integer.BYTES));
   private long sent;
   private long received;
@@ -44,6 +45,9 @@ final class GarbageTest extends NodeFixture implements Handler {
       out.publishMore(heap.putLong(0, ++sent).array());
       out.publishMore(direct.putLong(0, ++sent));
       out.claim(SIZE).putLong(0, ++sent).commitMore();
+      out.loan(SIZE).putLong(0, ++sent).commitMore();
+      heap.putLong(0, ++sent);
+      out.publishParts(parts);
     }
     out.publish(heap.putLong(0, ++sent));
     while (sent % ROUND != 0) {
