@@ -17,6 +17,8 @@ mod feed;
 mod handle;
 mod key;
 mod lifetime;
+#[allow(unsafe_code)]
+mod loan;
 mod map;
 #[allow(unsafe_code)]
 mod message_pool;
@@ -42,7 +44,7 @@ mod _native {
     use crate::{
         convert::seconds, describe::settings, describe::wildcard_hint, doorbell::Doorbell,
         event::Message, feed::Feed, key::generate_key, lifetime::close_all, lifetime::drain_all,
-        map::Map, map::Watcher, node::Node, publisher::Publisher, requests::Replies,
+        loan::Loan, map::Map, map::Watcher, node::Node, publisher::Publisher, requests::Replies,
         requests::ReplyHandle, requests::Responder, subscriber::Subscriber, views::Views,
     };
 

@@ -1,10 +1,13 @@
 //! Publishing to one topic.
 
+use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
+use pyo3::types::PyMemoryView;
 
 use crate::convert::{Data, Time};
 use crate::error::{CallResult, raise};
 use crate::handle::SharedHandle;
+use crate::loan::Loan;
 use crate::node::Node;
 use crate::policy;
 use crate::wait::wait;
@@ -13,7 +16,7 @@ use crate::wait::wait;
 #[pyclass(frozen, subclass, module = "fanwire._native")]
 #[derive(Debug)]
 pub struct Publisher {
-    /// A second handle to the topic, so that counting its subscribers holds up no publish.
+    /// A second handle to the topic, so that counting its subscribers or lending holds up no publish.
     observer: fanwire::Publisher,
     writer: SharedHandle<fanwire::Publisher>,
 }
@@ -105,6 +108,32 @@ impl Publisher {
     /// One step of `publish_many`, which adds up the results.
     fn _publish_more(&self, py: Python<'_>, data: Data<'_>) -> PyResult<u8> {
         self.send(py, data.bytes(), true, None).map(|()| 1)
+    }
+
+    /// The first step of `loan` and `claim`.
+    fn _lend<'py>(
+        &self,
+        py: Python<'py>,
+        size: isize,
+        zeroed: bool,
+    ) -> PyResult<(Loan, Bound<'py, PyMemoryView>)> {
+        let size = usize::try_from(size)
+            .map_err(|_| PyValueError::new_err(format!("a message cannot have {size} bytes")))?;
+        self.writer.owner.check_open().map_err(raise)?;
+        let mut shared = self.observer.lend_buffer(size).map_err(raise)?;
+        shared.iter_mut().filter(|_| zeroed).for_each(|buffer| buffer.fill(0));
+        Loan::open(py, shared, size)
+    }
+
+    /// The last step of `loan` and `claim`.
+    fn _commit(
+        &self,
+        py: Python<'_>,
+        loan: &mut Loan,
+        more: bool,
+        timeout: Option<Time>,
+    ) -> PyResult<()> {
+        loan.commit(|data| self.send(py, data, more, timeout))
     }
 
     /// Lets everything that the node has published leave at once.

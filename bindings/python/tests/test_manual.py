@@ -40,3 +40,9 @@ def test_the_task_fills_orders(node: Node) -> None:
         fills.recv(TIMEOUT)
         publisher_with(1, node, "orders").publish(b"buy")
         assert getattr(fills.recv(TIMEOUT), "data", None) == b"buy"
+
+
+def test_the_frame_is_written_in_place(node: Node) -> None:
+    subscriber = node.subscribe("camera")
+    run_script("import numpy\n" + program(".loan("))
+    assert subscriber.recv(TIMEOUT).data == b"\xff" * (1080 * 1920 * 3)

@@ -1,6 +1,7 @@
 """Publishing, in asyncio too. The calls for one message are inherited, so they run no Python."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import AbstractContextManager, contextmanager, suppress
 from itertools import islice
 from typing import Self
 
@@ -41,6 +42,44 @@ class Publisher(_native.Publisher):
         finally:
             self.flush()
         return count + some
+
+    def claim(
+        self, size: int, *, more: bool = False, timeout: Time | None = None
+    ) -> AbstractContextManager[memoryview]:
+        """Lends `size` zeroed bytes to write a message in. Leaving the `with` block publishes them,
+        as `publish` does; an exception publishes nothing.
+
+        A large message for this host is written in shared memory. It is copied only if an array or
+        a slice of the view still exists when the block ends.
+
+        Raises `TimedOutError` or `MessageTooLargeError`, and then nothing was published.
+        """
+        return self._write_in_place(size, True, more, timeout)
+
+    def loan(
+        self, size: int, *, more: bool = False, timeout: Time | None = None
+    ) -> AbstractContextManager[memoryview]:
+        """As `claim`, but shared memory is not cleared, and may hold parts of this node's earlier
+        messages. So on one host, a loan takes no longer for being large.
+        """
+        return self._write_in_place(size, False, more, timeout)
+
+    @contextmanager
+    def _write_in_place(
+        self, size: int, zeroed: bool, more: bool, timeout: Time | None
+    ) -> Iterator[memoryview]:
+        seconds = _native.seconds(timeout)
+        loan, view = self._lend(size, zeroed)
+        try:
+            try:
+                yield view
+            finally:
+                # A view that is still exported keeps the memory, and the commit then copies it.
+                with suppress(BufferError):
+                    view.release()
+            self._commit(loan, more, seconds)
+        finally:
+            loan.close()
 
     async def publish_async(
         self, data: Data, *, more: bool = False, timeout: Time | None = None
