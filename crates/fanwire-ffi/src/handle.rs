@@ -39,7 +39,7 @@ const BIASED: u64 = 1 << 29;
 const USERS: u64 = OPEN - 1;
 
 /// Each chunk of slots is twice as long as the one before.
-const FIRST_CHUNK_BITS: u32 = 3;
+const FIRST_CHUNK_BITS: u32 = 5;
 const CHUNKS: usize = (INDEX_BITS - FIRST_CHUNK_BITS + 1) as usize;
 
 /// What a handle can stand for. Implement it with [`kind`].
@@ -96,6 +96,10 @@ pub struct HandleTable<T> {
 /// The chunk of a slot, and its place there.
 #[inline]
 fn locate(index: u64) -> (usize, usize) {
+    // Most programs need no other chunk, and this spares each of their calls a chain of arithmetic.
+    if index < 1 << FIRST_CHUNK_BITS {
+        return (0, index as usize);
+    }
     let position = index + (1 << FIRST_CHUNK_BITS);
     let bits = position.ilog2();
     ((bits - FIRST_CHUNK_BITS) as usize, (position - (1 << bits)) as usize)
@@ -235,21 +239,32 @@ pub fn share<T: HandleKind + Sync>(handle: u64) -> Result<SharedRef<T>> {
 /// Enters a handle for this call alone.
 #[inline(always)]
 pub fn enter<T: HandleKind>(handle: u64) -> Result<ExclusiveRef<T>> {
+    if let Some(entered) = enter_by_bias(handle) {
+        return Ok(entered);
+    }
     let slot = find::<T>(handle)?;
+    Ok(ExclusiveRef(SlotGuard::new(slot, handle, enter_by_state(slot, handle)?)))
+}
+
+/// The quick half of [`enter`]. After `None` the caller must go on to `enter`, as a close may have
+/// taken the attempt for a call, and left the value to this thread.
+#[inline(always)]
+pub fn enter_by_bias<T: HandleKind>(handle: u64) -> Option<ExclusiveRef<T>> {
+    if !T::HAS_BIAS || tag(handle) != T::TAG {
+        return None;
+    }
+    let slot = T::table().slot(handle & INDEX)?;
     // A bias ends before its slot is reused, and only this thread can earn it back. So if this
     // thread has it, the slot still has the generation that was read here.
-    let is_entered = T::HAS_BIAS
-        && slot.state.load(Relaxed) == handle & GENERATION | OPEN | BIASED
+    let is_entered = slot.state.load(Relaxed) == handle & GENERATION | OPEN | BIASED
         && slot.bias.try_enter() == Some(true);
-    let weight = if is_entered { BIASED } else { enter_by_state(slot, handle)? };
-    Ok(ExclusiveRef(SlotGuard::new(slot, handle, weight)))
+    is_entered.then(|| ExclusiveRef(SlotGuard::new(slot, handle, BIASED)))
 }
 
 /// Returns the new user's weight.
 #[inline(never)]
 fn enter_by_state<T: HandleKind>(slot: &'static Slot<T>, handle: u64) -> Result<u64> {
-    // A close may have taken this thread's failed attempt on the bias for a call, so the state is
-    // read after that attempt.
+    // As after leaving by the bias, the state must be read after a failed attempt on it.
     compiler_fence(SeqCst);
     let unused = handle & GENERATION | OPEN;
     let take = |state| (state & !BIASED == unused).then_some(state | EXCLUSIVE);

@@ -7,7 +7,7 @@ use fanwire::{Policy, Publisher};
 use crate::error::Result;
 use crate::handle::{self, ExclusiveRef, Liveness, kind};
 use crate::nodes::node;
-use crate::waiting::wait_in_slices;
+use crate::waiting::{duration, wait_in_slices};
 
 kind!(Publisher, 2, "publisher", has_bias = true);
 
@@ -24,30 +24,48 @@ pub fn offer(publisher: &mut Publisher, data: &[u8], more_follows: bool) -> bool
     }
 }
 
+/// All that a stream needs is here and the rest is out of line, as each store that a call makes
+/// queues behind those to the ring.
 #[inline(always)]
-pub fn publish(
-    publisher: &mut ExclusiveRef<Publisher>,
-    data: &[u8],
-    more_follows: bool,
-    timeout: Duration,
-) -> Result<()> {
-    if offer(publisher, data, more_follows) {
-        Ok(())
-    } else {
-        publish_later(&publisher.liveness(), publisher, data, timeout)
+pub fn publish(handle: u64, data: &[u8], more_follows: bool, timeout_ns: u64) -> Result<()> {
+    match handle::enter_by_bias::<Publisher>(handle) {
+        Some(mut publisher) => match offer(&mut publisher, data, more_follows) {
+            true => Ok(()),
+            false => publish_later(&mut publisher, data, timeout_ns),
+        },
+        None => enter_and_publish(handle, data, more_follows, timeout_ns),
     }
 }
 
-/// The slow path. Unless the pace stopped the first attempt, this attempt fails too, and gives the
-/// error.
+#[inline(never)]
+fn enter_and_publish(handle: u64, data: &[u8], more_follows: bool, timeout_ns: u64) -> Result<()> {
+    let mut publisher = handle::enter::<Publisher>(handle)?;
+    match offer(&mut publisher, data, more_follows) {
+        true => Ok(()),
+        false => publish_later(&mut publisher, data, timeout_ns),
+    }
+}
+
+/// For a message that [`offer`] did not publish. Unless the pace stopped that attempt, this attempt
+/// fails too, and gives the error.
+#[inline(always)]
+pub fn publish_later(
+    publisher: &mut ExclusiveRef<Publisher>,
+    data: &[u8],
+    timeout_ns: u64,
+) -> Result<()> {
+    wait_to_publish(publisher.liveness(), publisher, data, timeout_ns)
+}
+
 #[cold]
-fn publish_later(
-    liveness: &Liveness<Publisher>,
+#[inline(never)]
+fn wait_to_publish(
+    liveness: Liveness<Publisher>,
     publisher: &mut Publisher,
     data: &[u8],
-    timeout: Duration,
+    timeout_ns: u64,
 ) -> Result<()> {
-    wait_in_slices(liveness, timeout, |slice| publisher.publish_timeout(data, slice))
+    wait_in_slices(&liveness, duration(timeout_ns), |slice| publisher.publish_timeout(data, slice))
 }
 
 pub fn subscribers(handle: u64) -> Result<usize> {

@@ -87,7 +87,7 @@ pub unsafe extern "C" fn fanwire_publish(
     call(|| {
         // SAFETY: the header's contract.
         let data = unsafe { array(data.cast(), size, "data")? };
-        publishing::publish(&mut handle::enter(id(publisher))?, data, false, duration(timeout_ns))
+        publishing::publish(id(publisher), data, false, timeout_ns)
     })
 }
 
@@ -104,7 +104,7 @@ pub unsafe extern "C" fn fanwire_publish_more(
     call(|| {
         // SAFETY: the header's contract.
         let data = unsafe { array(data.cast(), size, "data")? };
-        publishing::publish(&mut handle::enter(id(publisher))?, data, true, duration(timeout_ns))
+        publishing::publish(id(publisher), data, true, timeout_ns)
     })
 }
 

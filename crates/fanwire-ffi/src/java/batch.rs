@@ -27,8 +27,8 @@ pub type Spill = VecDeque<Vec<u8>>;
 pub struct EventBatch<'a> {
     buffer: &'a mut [u8],
     used: usize,
-    /// The bytes that the buffer can still take. It is 0 once an event has been spilled.
-    room: usize,
+    /// Where the buffer's room ends. Once an event has been spilled, that is at `used`.
+    end: usize,
     spill: &'a mut Spill,
     /// What the `SHARED` records point to.
     views: &'a mut Vec<MessageView>,
@@ -71,16 +71,18 @@ impl<'a> EventBatch<'a> {
         spill: &'a mut Spill,
         views: &'a mut Vec<MessageView>,
     ) -> Self {
-        let room = if spill.is_empty() { buffer.len() } else { 0 };
-        Self { buffer, used: 0, room, spill, views, stream: None, is_named: false, largest: 0 }
+        let end = if spill.is_empty() { buffer.len() } else { 0 };
+        Self { buffer, used: 0, end, spill, views, stream: None, is_named: false, largest: 0 }
     }
 
     pub fn used(&self) -> usize {
         self.used
     }
 
+    /// The bytes that the buffer can still take.
+    #[inline(always)]
     pub fn room(&self) -> usize {
-        self.room
+        self.end - self.used
     }
 
     #[inline(always)]
@@ -90,9 +92,11 @@ impl<'a> EventBatch<'a> {
                 if !begins_run
                     && self.is_named
                     && !message.is_shared()
-                    && size(message.data) <= self.room =>
+                    && size(message.data) <= self.room() =>
             {
-                self.largest = self.largest.max(size(message.data));
+                if size(message.data) > self.largest {
+                    self.largest = size(message.data);
+                }
                 self.append(MESSAGE, message.seq, message.data);
             }
             _ => self.push_with_stream(event),
@@ -100,7 +104,7 @@ impl<'a> EventBatch<'a> {
     }
 
     /// Puts a `STREAM` before the event, unless the last one is right for it too.
-    #[inline]
+    #[inline(never)]
     fn push_with_stream(&mut self, event: Event<'_>) {
         self.is_named = false;
         let last;
@@ -120,13 +124,13 @@ impl<'a> EventBatch<'a> {
         // A shared message counts in full, so that a batch holds few of its publisher's buffers.
         self.largest = self.largest.max(size(topic) + size(body));
         let place = match event {
-            Event::Message(message) if size(topic) + size(&[0; 16]) <= self.room => {
+            Event::Message(message) if size(topic) + size(&[0; 16]) <= self.room() => {
                 self.keep_in_place(message)
             }
             _ => None,
         };
         let (kind, body) = place.as_ref().map_or((kind, body), |it| (SHARED, it.as_flattened()));
-        if size(topic) + size(body) > self.room {
+        if size(topic) + size(body) > self.room() {
             return self.overflow(source, topic, (kind, number, body));
         }
         let same = |(last, from, to)| last == source && self.buffer[from..to] == *topic;
@@ -152,7 +156,6 @@ impl<'a> EventBatch<'a> {
     fn append(&mut self, kind: u32, number: u64, body: &[u8]) {
         write(&mut self.buffer[self.used..], kind, number, body);
         self.used += size(body);
-        self.room -= size(body);
     }
 
     #[cold]
@@ -167,6 +170,6 @@ impl<'a> EventBatch<'a> {
         write(&mut batch, STREAM, source.into(), topic);
         write(&mut batch[size(topic)..], kind, number, body);
         self.spill.push_back(batch);
-        self.room = 0;
+        self.end = self.used;
     }
 }

@@ -46,9 +46,7 @@ unsafe extern "system" fn Java_fanwire_Native_publish(
 ) -> jlong {
     // SAFETY: the module's contract.
     let data = unsafe { bytes(address, length) };
-    status(|| {
-        publishing::publish(&mut handle::enter(publisher)?, data, more_follows, duration(timeout))
-    })
+    status(|| publishing::publish(publisher, data, more_follows, timeout))
 }
 
 /// Publishes a batch of messages, each behind its length of 4 bytes, and returns how many of the
@@ -74,10 +72,11 @@ unsafe extern "system" fn Java_fanwire_Native_publishBatch(
         let mut left = batch;
         while let Some((data, rest)) = split(left) {
             let more_follows = more_follows || !rest.is_empty();
-            if left.len() == batch.len() {
-                publishing::publish(&mut publisher, data, more_follows, duration(timeout))?;
-            } else if !publishing::offer(&mut publisher, data, more_follows) {
-                break;
+            if !publishing::offer(&mut publisher, data, more_follows) {
+                if left.len() < batch.len() {
+                    break;
+                }
+                publishing::publish_later(&mut publisher, data, timeout)?;
             }
             left = rest;
         }

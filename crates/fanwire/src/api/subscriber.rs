@@ -102,12 +102,12 @@ impl SubscriptionReader {
     /// Takes the event that `has_event` found and those that came with it, up to `limit`, and
     /// returns how many.
     #[inline(always)]
-    fn take_some(&mut self, limit: usize, handler: &mut impl FnMut(Event<'_>)) -> usize {
+    fn take_some(&mut self, limit: usize, mut handler: impl FnMut(Event<'_>)) -> usize {
         if self.rings.has_message() {
-            return self.rings.take_some(limit, &mut self.queue, handler);
+            return self.rings.take_some(limit, &mut self.queue, &mut handler);
         }
         self.load();
-        self.queue.take_some(limit, handler)
+        self.queue.take_some(limit, &mut handler)
     }
 
     /// Makes sure that the event which `has_event` found is in the queue.
@@ -215,9 +215,11 @@ impl Subscriber {
                 return Ok(count);
             }
             let mut begins_run = true;
-            count += events.take_some(limit - count, &mut |event| {
-                handler(event, std::mem::take(&mut begins_run));
-            });
+            count += events.take_some(
+                limit - count,
+                #[inline(always)]
+                |event| handler(event, std::mem::take(&mut begins_run)),
+            );
         }
         if stopped && count == 0 { Err(Error::Closed) } else { Ok(count) }
     }
