@@ -5,7 +5,7 @@
 
 use std::collections::VecDeque;
 
-use fanwire::{EndReason, Event, NodeId};
+use fanwire::{EndReason, Event, Message, MessageView, NodeId};
 
 const HEADER: usize = 16;
 
@@ -17,6 +17,8 @@ const END: u32 = 3;
 const VANISHED: u32 = 4;
 const STREAM: u32 = 5;
 const ABORTED: u32 = 6;
+/// A message that stays in shared memory. The record's bytes are its address and its length.
+const SHARED: u32 = 7;
 
 /// Events that were taken from the queue and did not fit, each as a whole batch of its own.
 pub type Spill = VecDeque<Vec<u8>>;
@@ -25,9 +27,15 @@ pub type Spill = VecDeque<Vec<u8>>;
 pub struct EventBatch<'a> {
     buffer: &'a mut [u8],
     used: usize,
+    /// Where the buffer's room ends. Once an event has been spilled, that is at `used`.
+    end: usize,
     spill: &'a mut Spill,
+    /// What the `SHARED` records point to.
+    views: &'a mut Vec<MessageView>,
     /// The source of the last `STREAM` in the buffer, and where its topic begins and ends.
     stream: Option<(NodeId, usize, usize)>,
+    /// Whether that `STREAM` is the last event's.
+    is_named: bool,
     /// The most bytes that one event has taken.
     pub largest: usize,
 }
@@ -37,17 +45,34 @@ fn size(body: &[u8]) -> usize {
     HEADER + body.len().next_multiple_of(8)
 }
 
-#[inline]
+#[inline(always)]
 fn write(record: &mut [u8], kind: u32, number: u64, body: &[u8]) {
     let (header, rest) = record.split_at_mut(HEADER);
     header[..8].copy_from_slice(&(u64::from(kind) | (body.len() as u64) << 32).to_le_bytes());
     header[8..].copy_from_slice(&number.to_le_bytes());
-    rest[..body.len()].copy_from_slice(body);
+    // A call to `memcpy` costs a short message more than the rest of its record.
+    match body.len() {
+        16..=32 => copy_both_ends::<16>(rest, body),
+        33..=64 => copy_both_ends::<32>(rest, body),
+        len => rest[..len].copy_from_slice(body),
+    }
+}
+
+#[inline(always)]
+fn copy_both_ends<const N: usize>(room: &mut [u8], body: &[u8]) {
+    let tail = body.len() - N;
+    room[..N].copy_from_slice(&body[..N]);
+    room[tail..tail + N].copy_from_slice(&body[tail..]);
 }
 
 impl<'a> EventBatch<'a> {
-    pub fn new(buffer: &'a mut [u8], spill: &'a mut Spill) -> Self {
-        Self { buffer, used: 0, spill, stream: None, largest: 0 }
+    pub fn new(
+        buffer: &'a mut [u8],
+        spill: &'a mut Spill,
+        views: &'a mut Vec<MessageView>,
+    ) -> Self {
+        let end = if spill.is_empty() { buffer.len() } else { 0 };
+        Self { buffer, used: 0, end, spill, views, stream: None, is_named: false, largest: 0 }
     }
 
     pub fn used(&self) -> usize {
@@ -55,12 +80,33 @@ impl<'a> EventBatch<'a> {
     }
 
     /// The bytes that the buffer can still take.
+    #[inline(always)]
     pub fn room(&self) -> usize {
-        if self.spill.is_empty() { self.buffer.len() - self.used } else { 0 }
+        self.end - self.used
     }
 
-    #[inline]
-    pub fn push(&mut self, event: Event<'_>) {
+    #[inline(always)]
+    pub fn push(&mut self, event: Event<'_>, begins_run: bool) {
+        match event {
+            Event::Message(message)
+                if !begins_run
+                    && self.is_named
+                    && !message.is_shared()
+                    && size(message.data) <= self.room() =>
+            {
+                if size(message.data) > self.largest {
+                    self.largest = size(message.data);
+                }
+                self.append(MESSAGE, message.seq, message.data);
+            }
+            _ => self.push_with_stream(event),
+        }
+    }
+
+    /// Puts a `STREAM` before the event, unless the last one is right for it too.
+    #[inline(never)]
+    fn push_with_stream(&mut self, event: Event<'_>) {
+        self.is_named = false;
         let last;
         let (kind, number, body): (u32, u64, &[u8]) = match event {
             Event::Message(message) => (MESSAGE, message.seq, message.data),
@@ -75,9 +121,16 @@ impl<'a> EventBatch<'a> {
             _ => return,
         };
         let (source, topic) = (event.source(), event.topic().as_bytes());
-        let most = size(topic) + size(body);
-        self.largest = self.largest.max(most);
-        if most > self.room() {
+        // A shared message counts in full, so that a batch holds few of its publisher's buffers.
+        self.largest = self.largest.max(size(topic) + size(body));
+        let place = match event {
+            Event::Message(message) if size(topic) + size(&[0; 16]) <= self.room() => {
+                self.keep_in_place(message)
+            }
+            _ => None,
+        };
+        let (kind, body) = place.as_ref().map_or((kind, body), |it| (SHARED, it.as_flattened()));
+        if size(topic) + size(body) > self.room() {
             return self.overflow(source, topic, (kind, number, body));
         }
         let same = |(last, from, to)| last == source && self.buffer[from..to] == *topic;
@@ -86,10 +139,20 @@ impl<'a> EventBatch<'a> {
             self.stream = Some((source, from, from + topic.len()));
             self.append(STREAM, source.into(), topic);
         }
+        self.is_named = true;
         self.append(kind, number, body);
     }
 
+    /// Returns the bytes of a `SHARED` record, if the message lies in shared memory.
     #[inline]
+    fn keep_in_place(&mut self, message: Message<'_>) -> Option<[[u8; 8]; 2]> {
+        let view = message.is_shared().then(|| message.view().ok())??;
+        let place = [view.as_ptr().expose_provenance(), view.len()].map(usize::to_le_bytes);
+        self.views.push(view);
+        Some(place)
+    }
+
+    #[inline(always)]
     fn append(&mut self, kind: u32, number: u64, body: &[u8]) {
         write(&mut self.buffer[self.used..], kind, number, body);
         self.used += size(body);
@@ -107,5 +170,6 @@ impl<'a> EventBatch<'a> {
         write(&mut batch, STREAM, source.into(), topic);
         write(&mut batch[size(topic)..], kind, number, body);
         self.spill.push_back(batch);
+        self.end = self.used;
     }
 }

@@ -11,7 +11,7 @@ mod wait;
 mod wake_request;
 mod word;
 
-pub use self::bias::this_thread;
+pub use self::bias::{Bias, this_thread};
 pub use self::lock::{Lock, LockGuard, MappedLockGuard, RawLock, biased_lock, lock, with_bias};
 pub use self::spsc::{SpscGauge, SpscReader, SpscWriter, spsc_queue};
 pub use self::wait::{Epoll, PollSet, Ready, Timer, Waker, check_spare_descriptors};

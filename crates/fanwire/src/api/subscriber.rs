@@ -102,12 +102,12 @@ impl SubscriptionReader {
     /// Takes the event that `has_event` found and those that came with it, up to `limit`, and
     /// returns how many.
     #[inline(always)]
-    fn take_some(&mut self, limit: usize, handler: &mut impl FnMut(Event<'_>)) -> usize {
+    fn take_some(&mut self, limit: usize, mut handler: impl FnMut(Event<'_>)) -> usize {
         if self.rings.has_message() {
-            return self.rings.take_some(limit, &mut self.queue, handler);
+            return self.rings.take_some(limit, &mut self.queue, &mut handler);
         }
         self.load();
-        self.queue.take_some(limit, handler)
+        self.queue.take_some(limit, &mut handler)
     }
 
     /// Makes sure that the event which `has_event` found is in the queue.
@@ -185,6 +185,22 @@ impl Subscriber {
     /// [`Error::Closed`], once the node has closed and the queue is empty.
     #[inline]
     pub fn poll(&mut self, limit: usize, mut handler: impl FnMut(Event<'_>)) -> Result<usize> {
+        self.poll_runs(
+            limit,
+            #[inline(always)]
+            |event, _| handler(event),
+        )
+    }
+
+    /// For the bindings: as [`poll`](Self::poll), and says whether each event begins a run. The
+    /// events of a run have the same source and topic.
+    #[doc(hidden)]
+    #[inline]
+    pub fn poll_runs(
+        &mut self,
+        limit: usize,
+        mut handler: impl FnMut(Event<'_>, bool),
+    ) -> Result<usize> {
         let Self { driver, events } = self;
         driver.check_process()?;
         if driver.threaded.is_none() {
@@ -198,7 +214,12 @@ impl Subscriber {
             if count == limit {
                 return Ok(count);
             }
-            count += events.take_some(limit - count, &mut handler);
+            let mut begins_run = true;
+            count += events.take_some(
+                limit - count,
+                #[inline(always)]
+                |event| handler(event, std::mem::take(&mut begins_run)),
+            );
         }
         if stopped && count == 0 { Err(Error::Closed) } else { Ok(count) }
     }
