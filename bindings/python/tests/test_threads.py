@@ -70,12 +70,15 @@ def test_a_close_ends_a_loop_and_fails_a_receive(node: Node, closing: str) -> No
         receiving.result(TIMEOUT)
 
 
-def test_a_close_fails_a_publish_that_is_held_back(node: Node, peer: Node) -> None:
-    with peer.subscribe("a"):
+@pytest.mark.parametrize("transport", ["shm", "unicast"])
+def test_a_close_fails_a_publish_that_is_held_back(transport: str) -> None:
+    with Node(transport=transport) as peer, peer.subscribe("a"):
+        node = Node(transport=transport)
         publisher = publisher_with(1, node, "a")
         fill_until_held_back(publisher)
         publishing = in_thread(lambda: publisher.publish_many(iter(lambda: bytes(10_000), None)))
-        assert not node.close(0.05).complete
+        # A reader can finish from the ring alone, where every accepted message is.
+        assert node.close(0.05).complete == (transport == "shm")
     with pytest.raises(fanwire.ClosedError):
         publishing.result(TIMEOUT)
 

@@ -125,7 +125,9 @@ impl FullQueues {
     ) -> FullQueueDecision {
         let Refusal { subscription, publisher, scope, policy } = refusal;
         if subscriptions.options(subscription).passive {
-            return FullQueueDecision { tries_backlog: false, otherwise: FullQueueAction::Skip };
+            // What a closing node has yet to deliver is finite, and can be read after the close.
+            let tries_backlog = subscriptions.is_closing;
+            return FullQueueDecision { tries_backlog, otherwise: FullQueueAction::Skip };
         }
         let (is_lossless, may_wait) =
             (scope.pace == Pace::Slowest, self.may_wait(refusal, subscriptions));

@@ -73,6 +73,10 @@ pub trait Sink {
     fn take_direct(&mut self, _source: NodeId, _fragment: DirectFragment<'_>) {}
     /// A ring that serves this subscription has had records, which it may be able to read in place.
     fn on_ring_ready(&mut self, _subscription: SubscriptionId) {}
+    /// Whether the subscription has been unable to read its rings in place since the last call.
+    fn take_ring_refusal(&mut self, _subscription: SubscriptionId) -> bool {
+        false
+    }
     /// Adjusts the counters for what only the queues know.
     fn correct(&self, _counters: &mut Counters) {}
 }

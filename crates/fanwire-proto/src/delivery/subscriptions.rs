@@ -48,6 +48,7 @@ pub(crate) struct Subscriptions {
     /// How many subscriptions have each of those values.
     delay_uses: BTreeMap<Duration, usize>,
     without_max_delay: usize,
+    pub(super) is_closing: bool,
     pub(super) merge_accounts: MergeAccounts,
 }
 
@@ -211,6 +212,7 @@ impl Subscriptions {
     /// Makes every subscription passive and cancels its history, so that a closing node waits for
     /// no queue and no replay.
     pub fn stop_waiting(&mut self) {
+        self.is_closing = true;
         for state in self.states.values_mut() {
             (state.options.passive, state.options.history) = (true, 0);
         }

@@ -80,7 +80,9 @@ impl Topics {
         let (stem, is_wild) = (stem(pattern), has_wildcard(pattern));
         let start = last.map_or(Bound::Included(stem), Bound::Excluded);
         let named = self.by_name.range::<str, _>((start, Unbounded));
-        named.take_while(move |(name, _)| if is_wild { name.starts_with(stem) } else { ***name == *stem })
+        named.take_while(
+            move |(name, _)| if is_wild { name.starts_with(stem) } else { ***name == *stem },
+        )
     }
 
     #[inline]

@@ -104,6 +104,12 @@ pub trait RingReader: Any + Debug + Send {
     fn is_writer_waiting(&self) -> bool {
         true
     }
+    /// Whether the application, which reads the ring in place, sleeps until the next record.
+    fn is_awaited(&self) -> bool {
+        false
+    }
+    /// The application is being woken.
+    fn clear_awaited(&self) {}
     /// Asks to have the node run at the next record. Returns false if there may be one already.
     fn prepare_sleep(&mut self) -> bool;
 }

@@ -142,12 +142,15 @@ pub(super) struct ReaderMappings {
     /// A forked child shares the page, and must leave its parent's pins alone.
     pub origin: ProcessOrigin,
     pub has_second_cursor: AtomicBool,
+    /// The second cursor's thread has asked to be woken, and has not been since.
+    pub is_awaited: AtomicBool,
 }
 
 impl ReaderMappings {
     pub fn new(ring: Mapping, page: Mapping, area: Range<usize>) -> io::Result<Arc<Self>> {
-        let (origin, (held, has_second_cursor)) = (ProcessOrigin::here()?, Default::default());
-        Ok(Arc::new(Self { ring, page, area, held, origin, has_second_cursor }))
+        let (origin, (held, has_second_cursor, is_awaited)) =
+            (ProcessOrigin::here()?, Default::default());
+        Ok(Arc::new(Self { ring, page, area, held, origin, has_second_cursor, is_awaited }))
     }
 }
 

@@ -12,7 +12,7 @@ pub(super) const MAX_BUFFER_CHUNKS: u32 = 1 << 14;
 /// The most readers of one ring. Each may keep two chunks out of use.
 pub(super) const MAX_RING_READERS: usize = 256;
 
-/// The most readers that have gone, and whose applications may still keep a chunk out of use.
+/// The most readers that have gone, whose processes cannot be seen, and that still keep a chunk.
 pub(super) const MAX_FORMER_PINS: usize = 64;
 
 /// What a reader needs besides the ring's own descriptor.

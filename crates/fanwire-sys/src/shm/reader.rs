@@ -98,6 +98,7 @@ impl SharedReader {
     pub fn current(&self) -> &[u8] {
         // SAFETY: the record is committed, and its chunk stays pinned until a call that needs
         // `&mut self`. The writer is a process of this user, and is trusted to respect pins.
+        // It cannot know of a forked child's reads, which the manual forbids.
         unsafe { self.mappings.ring.bytes(self.current.clone()) }
     }
 
@@ -120,6 +121,17 @@ impl SharedReader {
     /// Whether the writer has no room, and must be told when the reader has moved on.
     pub fn is_writer_waiting(&self) -> bool {
         page::writer_waits(&self.mappings.page)
+    }
+
+    /// Says whether the thread of the second cursor sleeps. The writer may use up a request for a
+    /// record that has been read already, and the node must then make it again.
+    pub fn set_awaited(&self, is_awaited: bool) {
+        self.mappings.is_awaited.store(is_awaited, Ordering::SeqCst);
+    }
+
+    /// See [`set_awaited`](Self::set_awaited).
+    pub fn is_awaited(&self) -> bool {
+        self.mappings.is_awaited.load(Ordering::SeqCst)
     }
 
     /// Asks the writer to ring the doorbell at the next record. Returns false if a record may be

@@ -229,8 +229,9 @@ impl SharedWriter {
         };
         let pages = self.readers.iter().map(|reader| &reader.page);
         // The exit of a process in another PID namespace is never seen, so the oldest must give way.
-        let former = self.former_readers.iter().rev().map(|(page, _)| page);
-        let former = former.filter(|page| Pin::Second.holds_any(*page)).take(MAX_FORMER_PINS);
+        let former = self.former_readers.iter().rev().filter(|it| Pin::Second.holds_any(&it.0));
+        let unseen = former.clone().filter(|it| it.1.is_none()).take(MAX_FORMER_PINS);
+        let former = former.filter(|it| it.1.is_some()).chain(unseen).map(|(page, _)| page);
         let is_pinned = |place| {
             pages.clone().any(|page| Pin::First.holds(page, place))
                 || pages.clone().chain(former.clone()).any(|page| Pin::Second.holds(page, place))

@@ -185,7 +185,7 @@ impl Bias {
     }
 
     #[inline(always)]
-    pub fn try_mark(&self) -> Option<Mark<'_>> {
+    pub(super) fn try_mark(&self) -> Option<Mark<'_>> {
         self.words.try_mark(this_thread())
     }
 

@@ -15,12 +15,16 @@ use crate::runtime::queues::event::Event;
 use crate::runtime::queues::event_queue::{EventReader, EventWriter};
 use crate::runtime::reactor::Reactor;
 
+/// One poll takes no more frames from rings than a default queue would hold of the longest.
+const MAX_FRAMES: usize = 128;
+
 /// Receives the [`Event`]s of one subscription. From [`Node::subscribe`](crate::Node::subscribe).
 /// Dropping it unsubscribes.
 ///
 /// It has a bounded queue of its own, and a share of the node's `backlog` for when it is not read.
 /// While those are full, its topics with the pace `slowest` wait; if nothing is taken for their
-/// `max-stall`, they go on, and loss events cover what it missed.
+/// `max-stall`, they go on, and loss events cover what it missed. While it reads shared memory in
+/// place, the ring takes the place of the queue.
 #[derive(Debug)]
 pub struct Subscriber {
     pub(crate) driver: Arc<Driver>,
@@ -52,14 +56,16 @@ impl SubscriptionReader {
         }
         self.rings.release();
         let mut has_room = false;
-        let has_event = self.queue.has_event(|| has_room = true)
+        let refills_early =
+            |state: &_| !(self.reads_in_place && self.rings.awaits_empty_queue(driver, state));
+        let has_event = self.queue.advance(refills_early, || has_room = true)
             || (self.reads_in_place && self.rings.fetch(driver, &mut self.queue));
         // Woken sooner, the node would refill the queue from a ring that can now be read in place.
         if has_room && driver.threaded.is_some() {
             driver.waker.wake();
         }
         has_event
-            || self.queue.has_event(|| ())
+            || self.queue.has_event()
             || self.conflation.as_ref().is_some_and(|(conflation, _)| !lock(conflation).is_empty())
             || (driver.is_stopped() && self.refill(driver))
     }
@@ -86,7 +92,7 @@ impl SubscriptionReader {
             let Reactor { node, sink, .. } = &mut *reactor;
             node.drain_backlogs(sink);
         }
-        self.queue.has_event(|| ())
+        self.queue.has_event()
     }
 
     /// Takes the event that `has_event` found.
@@ -114,10 +120,10 @@ impl SubscriptionReader {
     #[inline]
     fn load(&mut self) {
         if let Some((conflation, writer)) = &mut self.conflation
-            && !self.queue.has_event(|| ())
+            && !self.queue.has_event()
         {
             lock(conflation).take(self.id, writer);
-            self.queue.has_event(|| ());
+            self.queue.has_event();
         }
     }
 }
@@ -207,13 +213,16 @@ impl Subscriber {
             events.drive(driver)?;
         }
         let stopped = driver.is_stopped();
+        // Nothing runs a caller-driven node meanwhile, and a ring need never run empty.
+        let mut frames_left = if driver.threaded.is_none() { MAX_FRAMES } else { usize::MAX };
         let mut count = 0;
         // `has_event` releases the record that was read last, so it is called before the limit is
         // tested.
         while events.has_event(driver) {
-            if count == limit {
+            if count == limit || frames_left == 0 {
                 return Ok(count);
             }
+            frames_left -= usize::from(events.rings.has_message());
             let mut begins_run = true;
             count += events.take_some(
                 limit - count,

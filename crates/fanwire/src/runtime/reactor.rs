@@ -30,6 +30,9 @@ use crate::settings::{Policy, Settings};
 /// How often memory that has not been needed is freed.
 const RECLAIM_INTERVAL: Duration = Duration::from_secs(5);
 
+/// Enough reads to empty a ring of the largest size that is kept for a reader which has not stopped.
+const MAX_LAST_READS: usize = 256;
+
 const TOO_MANY_PATTERNS: Error = Error::Limit {
     what: "patterns",
     limit: MAX_PATTERNS,
@@ -146,7 +149,7 @@ impl Reactor {
         }
         if self.shutdown.phase == Phase::Draining && self.has_published_all() {
             self.shutdown.phase = Phase::Closing;
-            self.node.end(now, self.is_cut_short());
+            self.end_streams(self.is_cut_short());
             has_unsent = true;
         }
         if now >= self.reclaim_due {
@@ -416,8 +419,15 @@ impl Reactor {
     /// Stops taking input. The streams end once what has been accepted is published.
     pub fn begin_closing(&mut self, aborted: bool) {
         self.shutdown.begin(aborted);
-        self.node.direct_reads().end();
         self.sink.services.close();
+    }
+
+    /// The node then leaves its publishers, so it first takes what their rings hold for it.
+    fn end_streams(&mut self, aborted: bool) {
+        self.node.direct_reads().end();
+        let mut reads = 0..MAX_LAST_READS;
+        while self.node.read_rings(now(), &mut self.sink) && reads.next().is_some() {}
+        self.node.end(now(), aborted);
     }
 
     /// Whether the application's input was cut short, so that the streams must end as aborted.
@@ -451,7 +461,7 @@ impl Reactor {
         let unallocated = self.publish_queue.as_ref().map_or(0, |queue| queue.unallocated);
         self.shutdown.discarded = unsent + dropped_with_feeds + unallocated;
         // A message with no sequence number is in no loss event, so only the end can tell of it.
-        self.node.end(now(), self.is_cut_short() || unsent > 0);
+        self.end_streams(self.is_cut_short() || unsent > 0);
         self.node.run(now(), &mut io.sockets, &mut self.sink);
         self.node.stop(&mut io.sockets);
         io.report_notices(now(), &mut self.node);

@@ -213,9 +213,13 @@ impl Sink for SubscriptionSink {
 
     fn on_ring_ready(&mut self, subscription: SubscriptionId) {
         if let Some(entry) = self.entries.get_mut(&subscription) {
-            entry.store.state().on_ring_ready();
+            entry.store.state().rings.news.raise();
             entry.note_written(subscription, &mut self.written);
         }
+    }
+
+    fn take_ring_refusal(&mut self, subscription: SubscriptionId) -> bool {
+        self.entries.get(&subscription).is_some_and(|it| it.store.state().rings.refusal.take())
     }
 
     fn consumed(&self, subscription: SubscriptionId) -> u64 {

@@ -154,3 +154,21 @@ fn a_node_that_is_dropped_under_a_claim_closes_after_the_claim() {
         assert_eq!(until_end(&mut subscriber), whole_stream(["x"]));
     });
 }
+
+#[test]
+fn a_closing_node_keeps_more_than_a_queue_of_its_own_messages_for_its_subscriber() {
+    everywhere(|settings| {
+        let node = open(&settings);
+        let mut subscriber = node.subscribe("t").unwrap();
+        let mut publisher = publisher_with(1, &node, "t");
+        let messages: Vec<_> = (1..=150).map(|seq| payload(seq, 20_000)).collect();
+        publisher.publish(&messages[0]).unwrap();
+        let mut seen = vec![next(&mut subscriber), next(&mut subscriber)];
+        assert_eq!(subscriber.poll(1, |_| {}).unwrap(), 0);
+        messages[1..].iter().for_each(|message| publisher.publish(message).unwrap());
+        assert!(node.close().is_complete());
+        seen.extend(until_end(&mut subscriber));
+        let (count, last) = (seen.len(), seen.last().filter(|it| !matches!(it, Seen::Message(..))));
+        assert!(seen == whole_stream(messages), "{count} events, ending in {last:?}");
+    });
+}

@@ -243,3 +243,30 @@ fn a_removed_pattern_stops_a_stream_that_was_being_read_in_place() {
         assert_eq!(next(&mut pair.subscriber), Seen::Message(1, b"last".into()));
     });
 }
+
+#[test]
+fn a_closing_node_takes_what_another_nodes_ring_holds_for_it() {
+    in_both_modes(|settings| {
+        let mut pair = Pair::new(&settings);
+        pair.begin_reading_in_place(1);
+        pair.publish(5000);
+        pair.far.drain(TIMEOUT).unwrap();
+        std::mem::replace(&mut pair.near, open(&settings)).close();
+        pair.expect_last(5000);
+    });
+}
+
+#[test]
+fn a_poll_of_a_caller_driven_node_returns_though_its_ring_never_runs_empty() {
+    let mut pair = Pair::new(&private_domain(Reactor::Caller).transport(Transport::Shm));
+    pair.begin_reading_in_place(1);
+    pair.publish(1);
+    pair.subscriber.wait(TIMEOUT).unwrap();
+    let mut published = 0;
+    let refill = |_: Event<'_>| {
+        published += 1;
+        assert!(published < 100_000, "the poll never ends");
+        pair.publisher.publish(b"more").unwrap();
+    };
+    assert!(pair.subscriber.poll(usize::MAX, refill).unwrap() > 0);
+}

@@ -16,7 +16,7 @@ use super::receivers::Receivers;
 use super::record_writer::{RecordWriter, footprint};
 use super::shm_writer::{PendingReader, ShmWriter};
 use super::traffic::{SendOutcome, Volume};
-use crate::base::ids::TopicId;
+use crate::base::ids::{NodeId, TopicId};
 use crate::base::pool::Pool;
 use crate::base::rate_limiter::Limiter;
 use crate::base::time::Time;
@@ -44,6 +44,7 @@ pub enum LeaseRefusal {
 pub(crate) struct RingLane {
     pub(super) core: LaneCore,
     pub(super) writer: ShmWriter,
+    own_id: NodeId,
     /// No rate limit or minimum batch applies, so messages need not wait in packets.
     is_unpaced: bool,
     /// The readers are to be asked for a Status now, however busy the lane is.
@@ -57,6 +58,7 @@ impl RingLane {
         Self {
             core: LaneCore::new(spec, Packing::WholeMessages, 0, receivers),
             writer: ShmWriter::new(RingSize::new(config)),
+            own_id: spec.header.source,
             is_unpaced: config.data_limit.or(spec.policy.flow.data_limit).is_none()
                 && config.min_batch == 0,
             status_requested: false,
@@ -98,9 +100,10 @@ impl RingLane {
 
     /// Whether a reader could read all that it is owed after the publisher has gone. It must then
     /// take the rest into its own memory, so a reader with a backlog, or with more than a window
-    /// of large messages, is waited for.
+    /// of large messages, is waited for. So is this node's own reader, which stops with it.
     pub(super) fn can_finish_alone(&self, receiver: &ReceiverState) -> bool {
         self.is_drained()
+            && receiver.node != self.own_id
             && !receiver.is_set_aside
             && self.writer.buffered_from(receiver.received()) <= self.writer.window()
             && self.writer.oldest().is_some_and(|first| receiver.received() >= first)

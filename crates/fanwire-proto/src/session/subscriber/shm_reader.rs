@@ -19,8 +19,8 @@ use crate::wire::{BufferFrame, Frames, Packet, Status};
 /// The bytes read in one duty cycle, so that a fast writer cannot keep the node from other work.
 pub(super) const QUANTUM: usize = 64 << 10;
 
-/// Reading a record costs about as much as reading this many more bytes.
-const RECORD_COST: usize = 32;
+/// A record's header and padding take up to about this many bytes of the ring.
+const RECORD_COST: usize = 64;
 
 #[derive(Debug)]
 pub(super) struct ShmReader {
@@ -112,7 +112,9 @@ impl ShmReader {
 
     /// Returns false if there is something to read now.
     pub fn prepare_sleep(&mut self) -> bool {
-        self.is_held() || self.is_attended() || self.ring.prepare_sleep()
+        self.is_held()
+            || (self.is_attended() && !self.ring.is_awaited())
+            || self.ring.prepare_sleep()
     }
 
     #[inline]
@@ -134,6 +136,7 @@ impl ShmReader {
     /// status is now due.
     #[inline]
     pub fn pass(&mut self, to: RingPosition, bytes: usize, pool: &mut Pool) -> bool {
+        let bytes = bytes + (to.record - self.next) as usize * RECORD_COST;
         self.reader.last_read = to.record - u64::from(to.offset == 0);
         self.reader.assembler.reset(pool);
         (self.next, self.offset, self.held_since) = (to.record, to.offset, None);
@@ -161,15 +164,17 @@ impl ShmReader {
         if has_moved {
             self.report_progress(cx.lane.now);
         }
-        let (mut poll, is_ready) = match self.is_held() {
-            true => (ShmPoll::default(), false),
-            false if self.is_attended() => (ShmPoll::default(), self.ring.peek().is_some()),
-            false => {
-                let poll = self.read(QUANTUM, streams, cx);
-                (poll, poll.found_records)
-            }
-        };
-        if is_ready {
+        let mut has_records = !self.is_held() && self.is_attended() && self.ring.peek().is_some();
+        if has_records && self.scope.subscriptions().any(|it| cx.sink.take_ring_refusal(it)) {
+            self.attendance.end();
+        }
+        let mut poll = ShmPoll::default();
+        if !self.is_held() && !self.is_attended() {
+            poll = self.read(QUANTUM, streams, cx);
+            has_records = poll.found_records;
+        }
+        if has_records {
+            self.ring.clear_awaited();
             self.scope.subscriptions().for_each(|subscription| cx.sink.on_ring_ready(subscription));
         }
         poll.found_records |= has_moved;
@@ -207,6 +212,8 @@ impl ShmReader {
             } else {
                 let frames = Frames(record).check().unwrap_or_else(|_| {
                     cx.lane.telemetry.counters.datagrams_rejected += 1;
+                    // The subscription may have taken the frames before the damage.
+                    self.offset = 0;
                     Frames(&[])
                 });
                 read_frames(

@@ -104,6 +104,14 @@ impl RingReader for MappedRingReader {
         self.0.is_writer_waiting()
     }
 
+    fn is_awaited(&self) -> bool {
+        self.0.is_awaited()
+    }
+
+    fn clear_awaited(&self) {
+        self.0.set_awaited(false);
+    }
+
     fn prepare_sleep(&mut self) -> bool {
         self.0.prepare_sleep()
     }

@@ -8,7 +8,7 @@ use super::ring_watch::{Found, RingFrame, RingWatch, Verdict};
 use crate::runtime::driver::reactor_lock::Leases;
 use crate::runtime::driver::{Driver, handover};
 use crate::runtime::queues::event::{Event, Loss, Message, SharedBuffer};
-use crate::runtime::queues::event_queue::EventReader;
+use crate::runtime::queues::event_queue::{EventQueueState, EventReader};
 
 /// The messages that have been taken from a ring, and not yet given to the application.
 #[derive(Debug, Default)]
@@ -38,8 +38,10 @@ pub(crate) struct RingSubscriber {
     watches: Vec<RingWatch>,
     /// The watch that `taken` is from. The others are looked at before it is again.
     current: usize,
-    /// No ring is known to serve the subscription through its queue.
-    watches_all: bool,
+    /// Whether every ring that the node has listed is watched. `None` before the first list.
+    watches_all: Option<bool>,
+    /// The rings' writers have been asked for a wake-up since messages were last taken.
+    has_armed: bool,
     /// Scratch space for the node's list of rings.
     listed: Vec<RingId>,
 }
@@ -47,13 +49,27 @@ pub(crate) struct RingSubscriber {
 impl RingSubscriber {
     pub fn new(subscription: SubscriptionId) -> Self {
         let (taken, watches, listed) = Default::default();
-        Self { subscription, taken, watches, current: 0, watches_all: false, listed }
+        Self {
+            subscription,
+            taken,
+            watches,
+            current: 0,
+            watches_all: None,
+            has_armed: false,
+            listed,
+        }
     }
 
     /// Whether the subscription needs no duty cycle to get what its rings have.
     #[inline(always)]
     pub fn watches_all(&self) -> bool {
-        self.watches_all
+        self.watches_all == Some(true)
+    }
+
+    /// Whether the subscription may go on in place once its queue has run empty.
+    pub fn awaits_empty_queue(&self, driver: &Driver, state: &EventQueueState) -> bool {
+        let may_have_ring = self.watches_all.is_none() && state.rings.news.is_raised();
+        driver.allows_leases() && (may_have_ring || !self.watches.is_empty())
     }
 
     #[inline(always)]
@@ -73,12 +89,24 @@ impl RingSubscriber {
     /// asks the rings' writers to wake the node. The queue may have events afterwards.
     #[inline(always)]
     pub fn fetch(&mut self, driver: &Driver, queue: &mut EventReader) -> bool {
-        if self.take_from_any(driver, queue) {
-            return true;
+        let is_taken = self.take_from_any(driver, queue) || {
+            let may_sleep = !self.watches.is_empty() && is_awaited(driver, queue);
+            (may_sleep || queue.state.rings.news.is_raised()) && self.review(driver, queue)
+        };
+        if is_taken && self.has_armed {
+            self.disarm(driver, queue);
         }
-        let is_awaited = || queue.state.arrived.is_awaited() || driver.delivered.is_awaited();
-        let may_sleep = !self.watches.is_empty() && is_awaited();
-        (may_sleep || queue.state.has_ring_news()) && self.review(driver, queue)
+        is_taken
+    }
+
+    /// Notifies as the node would have, had it delivered. Otherwise a wait that has timed out would
+    /// have every later poll ask for a wake-up.
+    #[inline(never)]
+    fn disarm(&mut self, driver: &Driver, queue: &EventReader) {
+        self.has_armed = false;
+        self.watches.iter().for_each(|watch| watch.cursor.set_awaited(false));
+        queue.state.arrived.notify();
+        driver.delivered.notify();
     }
 
     #[inline(always)]
@@ -137,7 +165,7 @@ impl RingSubscriber {
                 }
                 Verdict::Declined => {
                     self.watches.swap_remove(self.current);
-                    self.watches_all = false;
+                    self.watches_all = Some(false);
                     run_node(driver, leases);
                     return self.take_from_others(driver, queue);
                 }
@@ -154,20 +182,27 @@ impl RingSubscriber {
 
     #[inline(never)]
     fn review(&mut self, driver: &Driver, queue: &mut EventReader) -> bool {
-        if !driver.allows_leases() {
-            queue.state.take_ring_news();
-            self.watches.clear();
-            return false;
-        }
-        if queue.state.take_ring_news() {
+        let (has_news, is_allowed) = (queue.state.rings.news.take(), driver.allows_leases());
+        if has_news && is_allowed {
             self.watch_rings(driver);
         }
-        let is_awaited = queue.state.arrived.is_awaited() || driver.delivered.is_awaited();
-        let arm = |all: bool, watch: &mut RingWatch| watch.cursor.prepare_sleep() & all;
-        let may_sleep = is_awaited && self.watches.iter_mut().fold(true, arm);
-        let is_taken = !may_sleep && self.take_from_others(driver, queue);
-        // The node then wakes the subscription again for as long as a ring has records.
-        if is_awaited && !may_sleep && !is_taken {
+        let is_awaited = is_awaited(driver, queue);
+        self.has_armed |= is_awaited;
+        let arm = |all: bool, RingWatch { cursor, .. }: &mut RingWatch| {
+            cursor.set_awaited(true);
+            cursor.prepare_sleep() & all
+        };
+        if self.watches.is_empty()
+            || (is_allowed && is_awaited && self.watches.iter_mut().fold(true, arm))
+        {
+            return false;
+        }
+        let is_taken = self.take_from_others(driver, queue);
+        if !is_allowed {
+            self.watches.clear();
+        }
+        if !is_taken && (is_awaited || !is_allowed) {
+            queue.state.rings.refusal.raise();
             driver.waker.wake();
         }
         is_taken
@@ -192,7 +227,7 @@ impl RingSubscriber {
                 self.watches.extend(RingWatch::new(id, &mut ring));
             }
         }
-        self.watches_all = self.watches.len() == self.listed.len();
+        self.watches_all = Some(self.watches.len() == self.listed.len());
     }
 
     /// Takes the message that [`has_message`](Self::has_message) found.
@@ -264,6 +299,12 @@ impl<'a> Messages<'a> {
         *self.next_seq = self.end_seq;
         Event::Loss(Loss { topic, source, first: seq, last: self.end_seq - 1 })
     }
+}
+
+/// Whether a thread or a task may go to sleep if the subscription has no event.
+#[inline(always)]
+fn is_awaited(driver: &Driver, queue: &EventReader) -> bool {
+    queue.state.arrived.is_awaited() || driver.delivered.is_awaited()
 }
 
 /// Has the node send what is due, and read what a subscription has declined.

@@ -8,7 +8,7 @@ use std::sync::atomic::{AtomicBool, AtomicU64};
 
 use fanwire_sys::cycle_count;
 
-/// From 20 to 100 µs, by the processor. Timers and the sockets wait for no longer than this.
+/// From 20 to 100 µs, by the processor. A timer or a socket may wait this much longer than otherwise.
 const IDLE_CYCLES: u64 = 100_000;
 
 #[derive(Debug, Default)]

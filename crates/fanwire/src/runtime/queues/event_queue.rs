@@ -15,6 +15,7 @@ use fanwire_sys::{BufferView, SpscGauge, WakeRequest, lock};
 use super::event::{End, Event, Loss, Message, SharedBuffer, Start};
 use super::message_view::{MessageView, QueuedViews};
 use super::record_queue::{RecordReader, RecordWriter, ReserveError, record_queue};
+use super::ring_signals::RingSignals;
 use crate::io::clock::now;
 use crate::sync::Signal;
 
@@ -46,9 +47,7 @@ pub(crate) struct EventQueueState {
     /// Raised by the reactor when it finds the queue full.
     wants_room: WakeRequest,
     counts: EventCounts,
-    /// A ring that serves the subscription has had records: ever, and since the subscriber asked.
-    has_rings: AtomicBool,
-    has_ring_news: AtomicBool,
+    pub rings: RingSignals,
     gauge: SpscGauge,
     views: Mutex<QueuedViews>,
     abandoned: AtomicBool,
@@ -65,22 +64,6 @@ impl EventQueueState {
 
     pub fn is_empty(&self) -> bool {
         self.gauge.used() == 0 && self.counts.taken.load(Ordering::Relaxed) <= self.consumed()
-    }
-
-    pub fn on_ring_ready(&self) {
-        if !self.has_ring_news() {
-            self.has_rings.store(true, Ordering::Relaxed);
-            self.has_ring_news.store(true, Ordering::Relaxed);
-        }
-    }
-
-    #[inline(always)]
-    pub fn has_ring_news(&self) -> bool {
-        self.has_ring_news.load(Ordering::Relaxed)
-    }
-
-    pub fn take_ring_news(&self) -> bool {
-        self.has_ring_news() && self.has_ring_news.swap(false, Ordering::Relaxed)
     }
 
     /// Whether the subscriber has been dropped.
@@ -104,8 +87,7 @@ pub(crate) fn event_queue(
         arrived: Signal::default(),
         wants_room: WakeRequest::default(),
         counts: EventCounts::default(),
-        has_rings: AtomicBool::new(false),
-        has_ring_news: AtomicBool::new(false),
+        rings: RingSignals::default(),
         gauge: writer.gauge(),
         views: Mutex::default(),
         abandoned: AtomicBool::new(false),
@@ -296,9 +278,20 @@ pub(crate) struct EventReader {
 }
 
 impl EventReader {
-    /// Whether an event is waiting. `on_room` is called if the reactor should now be woken.
+    /// Whether an event is waiting, for a caller that never wakes the reactor.
     #[inline(always)]
-    pub fn has_event(&mut self, on_room: impl FnOnce()) -> bool {
+    pub fn has_event(&mut self) -> bool {
+        self.advance(|_| false, || ())
+    }
+
+    /// Whether an event is waiting. `on_room` is called if the reactor should now be woken, which
+    /// is when a full queue has run empty or, if it `refills_early`, half empty.
+    #[inline(always)]
+    pub fn advance(
+        &mut self,
+        refills_early: impl Fn(&EventQueueState) -> bool,
+        on_room: impl FnOnce(),
+    ) -> bool {
         if !self.cursor.finished {
             return self.queue.advance();
         }
@@ -309,10 +302,8 @@ impl EventReader {
         self.cursor = RecordCursor::default();
         let any = self.queue.advance();
         let request = &self.state.wants_room;
-        // Waking the reactor for each record would cost more than the records do. And a subscriber
-        // can only begin to read a ring in place once its queue has run empty.
-        let is_time =
-            || self.queue.is_half_empty() && !self.state.has_rings.load(Ordering::Relaxed);
+        // Waking the reactor for each record would cost more than the records do.
+        let is_time = || self.queue.is_half_empty() && refills_early(&self.state);
         if (!any || (request.seems_raised() && is_time())) && request.take() {
             on_room();
         }

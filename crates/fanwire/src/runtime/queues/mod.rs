@@ -10,4 +10,5 @@ pub(crate) mod event_queue;
 pub(crate) mod message_view;
 pub(crate) mod publish_queue;
 pub(super) mod record_queue;
+mod ring_signals;
 pub(crate) mod view_queue;
