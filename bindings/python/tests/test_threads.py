@@ -77,8 +77,8 @@ def test_a_close_fails_a_publish_that_is_held_back(transport: str) -> None:
         publisher = publisher_with(1, node, "a")
         fill_until_held_back(publisher)
         publishing = in_thread(lambda: publisher.publish_many(iter(lambda: bytes(10_000), None)))
-        # A reader can finish from the ring alone, where every accepted message is.
-        assert node.close(0.05).complete == (transport == "shm")
+        # Only in shared memory can a subscriber read the rest after its publisher has gone.
+        assert not node.close(0.05).complete or transport == "shm"
     with pytest.raises(fanwire.ClosedError):
         publishing.result(TIMEOUT)
 

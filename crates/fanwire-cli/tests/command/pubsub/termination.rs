@@ -6,13 +6,13 @@ use std::os::unix::process::ExitStatusExt;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::process::Signal;
 
-use crate::support::{Process, Sandbox, eventually, feed};
+use crate::support::{Capture, Process, Sandbox, eventually, feed};
 
 /// A subscriber whose output is full, and a publisher with much more to send.
 struct BlockedPipeline {
     subscriber: Process,
     publisher: Process,
-    _unread: PipeReader,
+    unread: PipeReader,
 }
 
 impl BlockedPipeline {
@@ -26,7 +26,7 @@ impl BlockedPipeline {
         eventually("the pipe is full", || {
             poll(&mut [PollFd::new(&output, PollFlags::OUT)], Some(&Timespec::default())) == Ok(0)
         });
-        Self { subscriber, publisher, _unread: unread }
+        Self { subscriber, publisher, unread }
     }
 }
 
@@ -243,8 +243,15 @@ fn an_interrupt_ends_back_pressure() {
         published.is_some() && std::mem::replace(&mut last, published) == published
     });
     blocked.publisher.signal(Signal::INT);
-    blocked.publisher.finish().exits(3).says("did not confirm");
-    assert!(sandbox.counter("pub.json", "messages_published") < 32_000);
+    let publisher = blocked.publisher.finish().exits(3).says("before the end of the input");
+    let published = sandbox.counter("pub.json", "messages_published");
+    assert!(published < 32_000);
+    // A subscriber need not confirm what it can still read from the ring.
+    if !publisher.stderr.contains("did not confirm") {
+        let expected = feed::numbered_lines(1..=published, 1000);
+        let output = Capture::of(Some(blocked.unread));
+        output.wait_until("every line", |bytes| bytes == expected.as_bytes());
+    }
 }
 
 #[test]
