@@ -41,6 +41,11 @@ final class FanwireLink implements Link {
     handler =
         message -> {
           if (current != message) current = message;
+          if (message.isShared()) {
+            received.wrap(message.slice());
+            listener.onMessage(received, 0);
+            return;
+          }
           if (received.byteBuffer() != message.buffer()) received.wrap(message.buffer());
           listener.onMessage(received, message.offset());
         };
